@@ -63,6 +63,10 @@ pub fn components() -> Registry {
     pipespan_exporter::register(&mut registry);
     #[cfg(feature = "sqlite")]
     pipespan_history::register(&mut registry);
+    #[cfg(feature = "arrow")]
+    pipespan_arrow::register(&mut registry);
+    #[cfg(feature = "kafka")]
+    pipespan_kafka::register(&mut registry);
     pipespan_connector::register(&mut registry);
     pipespan_extension::register(&mut registry);
     registry
