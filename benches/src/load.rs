@@ -1,11 +1,11 @@
-//! A closed-loop load: each connection sends its next request when it has the last one's reply.
+//! A load: each connection sends its next request when it has the last one's reply, and that request is due.
 
 use std::{
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use tokio::{
@@ -27,6 +27,17 @@ pub fn run(
     count: u64,
     make: impl Fn(u64) -> (String, Vec<u8>) + Send + Sync + 'static,
 ) -> Outcome {
+    paced(url, connections, count, None, make)
+}
+
+/// As [`run`], at no more than `rate` requests a second.
+pub fn paced(
+    url: &str,
+    connections: usize,
+    count: u64,
+    rate: Option<f64>,
+    make: impl Fn(u64) -> (String, Vec<u8>) + Send + Sync + 'static,
+) -> Outcome {
     let (authority, path) = url.trim_start_matches("http://").split_once('/').unwrap();
     let (make, next, began) = (Arc::new(make), Arc::new(AtomicU64::new(0)), Instant::now());
     let latencies =
@@ -41,6 +52,12 @@ pub fn run(
                     let mut latencies = Vec::new();
                     while let Some(number) = Some(next.fetch_add(1, Relaxed)).filter(|number| *number < count)
                     {
+                        if let Some(rate) = rate {
+                            tokio::time::sleep_until(
+                                (began + Duration::from_secs_f64(number as f64 / rate)).into(),
+                            )
+                            .await;
+                        }
                         let ((headers, body), sent) = (make(number), Instant::now());
                         let head = format!("{start}{headers}content-length: {}\r\n\r\n", body.len());
                         stream.write_all(&[head.as_bytes(), &body].concat()).await.unwrap();
@@ -61,6 +78,7 @@ async fn read_success(stream: &mut BufReader<TcpStream>) {
         assert!(stream.read_line(&mut head).await.unwrap() > 0, "the collector hung up");
     }
     let length = head
+        .to_ascii_lowercase()
         .lines()
         .find_map(|line| line.strip_prefix("content-length: "))
         .map_or(0, |it| it.parse().unwrap());

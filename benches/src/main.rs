@@ -4,11 +4,15 @@ mod history;
 mod load;
 mod queue;
 mod runs;
+mod shipped;
 mod small;
+mod versus;
 
 use pipespan_harness::Setup;
 
 const ALL: &[(&str, fn())] = &[
+    ("go", versus::go),
+    ("shipped", shipped::deliveries),
     ("idle", small::idle),
     ("secrets", small::secrets),
     ("acks", queue::acknowledgements),
@@ -29,8 +33,12 @@ fn main() {
     }
 }
 
+fn binary() -> std::path::PathBuf {
+    std::env::current_exe().unwrap().with_file_name("pipespan")
+}
+
 fn setup(config: &str) -> Setup {
-    Setup::new(std::env::current_exe().unwrap().with_file_name("pipespan"), config)
+    Setup::new(binary(), config)
 }
 
 /// The value below which this share of the values lie.

@@ -208,6 +208,14 @@ impl Collector {
         line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
+    /// The CPU time that it has used, in user and kernel mode, to a hundredth of a second.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.pid())).unwrap();
+        let ticks = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
+        ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>()
+            / rustix::param::clock_ticks_per_second() as f64
+    }
+
     /// Sends SIGHUP.
     pub fn hang_up(&self) {
         kill_process(Pid::from_child(&self.child), Signal::HUP).unwrap();

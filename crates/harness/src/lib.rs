@@ -6,6 +6,7 @@ mod backend;
 mod collector;
 mod data;
 mod sender;
+mod varied;
 
 use std::{
     path::PathBuf,
@@ -16,6 +17,7 @@ pub use backend::{Backend, Received, Verdict};
 pub use collector::{Collector, Output, Setup};
 pub use data::{numbered_span, request_of, sign};
 pub use sender::{Reply, Request, get, post};
+pub use varied::varied_spans;
 
 /// How long a test waits for a condition before it fails.
 pub const PATIENCE: Duration = Duration::from_secs(60);
