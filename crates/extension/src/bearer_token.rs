@@ -10,11 +10,11 @@ use pipespan_core::{
 };
 use pipespan_net::{
     Refreshed,
-    auth::{CheckCredentials, ClientAuth, ServerAuth, SupplyCredentials},
+    auth::{CheckCredentials, ClientAuth, ServerAuth, SupplyCredentials, same},
     client::header,
 };
 
-use crate::credentials::{REREAD, read_file, same};
+use crate::credentials::{REREAD, read_file};
 
 #[derive(Clone)]
 pub(crate) struct BearerToken {

@@ -4,6 +4,13 @@ use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use pipespan_core::async_trait;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+/// Whether two credentials are equal. Digests are compared, so that the time taken tells neither content nor length.
+pub fn same(a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> bool {
+    Sha256::digest(a).as_slice().ct_eq(Sha256::digest(b).as_slice()).into()
+}
 
 /// Checks the credentials of a request.
 #[async_trait]

@@ -9,7 +9,7 @@ use pipespan_core::{
     now_nanos,
     wire::DecodeError,
 };
-use pipespan_net::server::header_text;
+use pipespan_net::{auth::same, server::header_text};
 
 use crate::hook::{Provider, signature, webhook_receiver};
 
@@ -81,9 +81,7 @@ impl Provider for Hooks {
     /// With both kinds of token set either will do, so that projects can move over one by one.
     fn verify(&self, secrets: &[Secret], headers: &HeaderMap, body: &[u8]) -> Result<(), String> {
         let token = headers.get("x-gitlab-token");
-        if token
-            .is_some_and(|token| secrets.iter().any(|secret| signature::is_token(secret, token.as_bytes())))
-        {
+        if token.is_some_and(|token| secrets.iter().any(|secret| same(secret.expose(), token))) {
             Ok(())
         } else if secrets.is_empty() || (self.has_credentials() && headers.contains_key("webhook-signature"))
         {

@@ -8,7 +8,7 @@ use pipespan_core::{
     config::{ConfigError, FromConfig, Secret, Section},
     wire::DecodeError,
 };
-use pipespan_net::server::header_text;
+use pipespan_net::{auth::same, server::header_text};
 
 use crate::hook::{Provider, signature, webhook_receiver};
 
@@ -86,7 +86,7 @@ impl Provider for AnyTool {
         };
         let proves = |secret: &Secret| match &digest {
             Some(digest) => signature::is_hmac(secret.expose().as_bytes(), &[body], digest),
-            None => signature::is_token(secret, given.as_bytes()),
+            None => same(secret.expose(), given.as_bytes()),
         };
         match secrets.iter().any(proves) {
             true => Ok(()),

@@ -5,11 +5,10 @@ use std::collections::HashMap;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use md5::{Digest, Md5};
 use parking_lot::Mutex;
+use pipespan_net::auth::same;
 use sha1::Sha1;
 use sha2::Sha256;
 use tokio::sync::Semaphore;
-
-use crate::credentials::same;
 
 /// Hashing time grows with the password, which a stranger chooses.
 const LONGEST_PASSWORD: usize = 1024;

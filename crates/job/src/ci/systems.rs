@@ -41,7 +41,7 @@ fn attempt(number: Option<u64>) -> Option<i64> {
 }
 
 fn bitbucket(job: &mut Job, v: &Variables) {
-    let uuid = |name| Some(format!("{{{}}}", v.get(name)?.trim_matches(['{', '}']).to_ascii_lowercase()));
+    let uuid = |name| Some(format!("{{{}}}", bitbucket::ids::bare_uuid(v.get(name)?)));
     let (pipeline, step) = (uuid("BITBUCKET_PIPELINE_UUID"), uuid("BITBUCKET_STEP_UUID"));
     let repository = v.get("BITBUCKET_REPO_FULL_NAME").map(|name| format!("https://bitbucket.org/{name}"));
     let run_url = repository.as_ref().zip(v.get("BITBUCKET_BUILD_NUMBER"));

@@ -6,10 +6,13 @@ use http::{Method, StatusCode, request::Parts};
 use pipespan_core::{
     Context, Next, Process, Refusal, async_trait, config::Secret, counters::Counter, text::clip,
 };
-use pipespan_net::server::{Handler, Rejection, Request, Response, header_text, text};
+use pipespan_net::{
+    auth::same,
+    server::{Handler, Rejection, Request, Response, header_text, text},
+};
 use tokio::time::timeout;
 
-use super::{Provider, Rules, duplicates::Seen, signature};
+use super::{Provider, Rules, duplicates::Seen};
 
 /// Senders wait ten seconds. Bitbucket retries a 503, and may not retry its own timeout.
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -52,8 +55,7 @@ impl<P: Provider> HookHandler<P> {
                 rules.secret_key
             ));
         }
-        let lacks =
-            |(name, value): &(&String, &Secret)| !signature::is_token(value, request.header(name).as_bytes());
+        let lacks = |(name, value): &(&String, &Secret)| !same(value.expose(), request.header(name));
         rules
             .required_headers
             .iter()

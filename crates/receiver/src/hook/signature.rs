@@ -1,11 +1,10 @@
-//! Checking signatures and tokens in constant time.
+//! Checking signatures in constant time.
 
 use hmac::{Hmac, KeyInit, Mac};
 use http::HeaderMap;
 use pipespan_core::config::Secret;
 use pipespan_net::server::header_text;
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
+use sha2::Sha256;
 
 /// Whether `signature` is the HMAC-SHA256 of these parts under `key`.
 pub(crate) fn is_hmac(key: &[u8], parts: &[&[u8]], signature: &[u8]) -> bool {
@@ -13,11 +12,6 @@ pub(crate) fn is_hmac(key: &[u8], parts: &[&[u8]], signature: &[u8]) -> bool {
         parts.iter().for_each(|part| mac.update(part));
         mac.verify_slice(signature).is_ok()
     })
-}
-
-/// Whether `given` is the secret. Digests are compared, so that the time taken does not tell its length.
-pub(crate) fn is_token(secret: &Secret, given: &[u8]) -> bool {
-    Sha256::digest(secret.expose()).as_slice().ct_eq(Sha256::digest(given).as_slice()).into()
 }
 
 /// Checks that `header` is `prefix` and then the hex HMAC-SHA256 of the body under one of the secrets.
