@@ -47,8 +47,40 @@ pub fn of_value(value: Option<&Value>) -> Cow<'_, str> {
         Some(Value::IntValue(number)) => number.to_string().into(),
         Some(Value::DoubleValue(number)) => of_double(*number).into(),
         Some(Value::BytesValue(bytes)) => BASE64_STANDARD.encode(bytes).into(),
-        Some(Value::ArrayValue(_) | Value::KvlistValue(_)) => to_json(value).to_string().into(),
+        Some(Value::ArrayValue(_) | Value::KvlistValue(_)) => {
+            let mut out = String::new();
+            write_json(&to_json(value), &mut out);
+            out.into()
+        }
         Some(Value::StringValueStrindex(_)) | None => "".into(),
+    }
+}
+
+/// Compact JSON, with Go's spelling of doubles and of the two line separators.
+fn write_json(json: &Json, out: &mut String) {
+    let quoted = |text: &str| {
+        Json::from(text).to_string().replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029")
+    };
+    match json {
+        Json::Array(items) => {
+            out.push('[');
+            for (index, item) in items.iter().enumerate() {
+                out.extend((index > 0).then_some(','));
+                write_json(item, out);
+            }
+            out.push(']');
+        }
+        Json::Object(entries) => {
+            out.push('{');
+            for (index, (key, item)) in entries.iter().enumerate() {
+                out.extend([if index > 0 { "," } else { "" }, &quoted(key), ":"]);
+                write_json(item, out);
+            }
+            out.push('}');
+        }
+        Json::String(text) => out.push_str(&quoted(text)),
+        Json::Number(number) if number.is_f64() => out.extend(number.as_f64().map(of_double)),
+        other => out.push_str(&other.to_string()),
     }
 }
 
@@ -91,6 +123,13 @@ mod tests {
     #[test]
     fn text_cannot_steer_a_terminal() {
         assert_eq!(printable("a\x1b[2Jb\nc\u{9b}\u{202e}é"), "a\\u001b[2Jb\\nc\\u009b\\u202eé");
+    }
+
+    #[test]
+    fn a_list_reads_as_in_go() {
+        use crate::attributes::IntoValue;
+        let list = vec![vec![1e20, 1e21, 2e-6].into_value(), "<\u{2028}>".into_value()].into_value();
+        assert_eq!(of_value(Some(&list)), r#"[[100000000000000000000,1e+21,0.000002],"<\u2028>"]"#);
     }
 
     #[test]

@@ -57,16 +57,20 @@ impl FromConfig for Action {
     }
 }
 
+fn name_under(s: &mut Section<'_>, key: &str) -> Result<Option<String>, ConfigError> {
+    Ok(s.get::<String>(key)?.filter(|name| !name.is_empty()))
+}
+
 fn read_write(s: &mut Section<'_>, if_absent: bool, if_present: bool) -> Result<Action, ConfigError> {
     let (key, value, default) = (s.require("key")?, s.get("value")?, s.get("default_value")?);
-    let from_attribute = s.get::<String>("from_attribute")?.map(|name| match name.strip_prefix("env:") {
+    let from_attribute = name_under(s, "from_attribute")?.map(|name| match name.strip_prefix("env:") {
         Some(variable) => {
             let text = std::env::var_os(variable.trim()).filter(|text| !text.is_empty());
             Source::Fixed(text.map(|text| text.to_string_lossy().into_owned().into_value()))
         }
         None => Source::Attribute(name),
     });
-    let from_context = s.get("from_context")?.map(Source::Context);
+    let from_context = name_under(s, "from_context")?.map(Source::Context);
     let mut sources =
         [value.map(|it| Source::Fixed(Some(it))), from_attribute, from_context].into_iter().flatten();
     let source = match (sources.next(), sources.next()) {
@@ -92,14 +96,16 @@ fn read_extract(s: &mut Section<'_>) -> Result<Action, ConfigError> {
 impl Keys {
     fn read(s: &mut Section<'_>) -> Result<Keys, ConfigError> {
         // An empty pattern would match every key.
-        match (s.get("key")?, s.get::<Pattern>("pattern")?.filter(|it| !it.as_str().is_empty())) {
+        match (name_under(s, "key")?, s.get::<Pattern>("pattern")?.filter(|it| !it.as_str().is_empty())) {
             (None, None) => Err(s.fault("needs `key` or `pattern`")),
             (key, pattern) => Ok(Keys(key, pattern)),
         }
     }
 
-    fn has(&self, pair: &KeyValue) -> bool {
-        self.0.as_ref() == Some(&pair.key) || self.1.as_ref().is_some_and(|it| it.is_match(&pair.key))
+    /// How many of the two name this attribute.
+    fn count(&self, pair: &KeyValue) -> usize {
+        usize::from(self.0.as_ref() == Some(&pair.key))
+            + usize::from(self.1.as_ref().is_some_and(|it| it.is_match(&pair.key)))
     }
 }
 
@@ -119,17 +125,26 @@ pub(crate) fn apply(actions: &[Action], attributes: &mut Vec<KeyValue>, origin: 
                 }
                 let value = match source {
                     Source::Fixed(value) => value.clone(),
-                    Source::Attribute(name) => attributes.value(name).cloned(),
+                    Source::Attribute(name) => match attributes.entry(name).map(value_of) {
+                        Some(None) => {
+                            set_empty(attributes, key);
+                            continue;
+                        }
+                        found => found.flatten().cloned(),
+                    },
                     Source::Context(name) => origin.and_then(|origin| from_context(origin, name)),
                 };
                 if let Some(value) = value.or_else(|| default.clone()) {
                     attributes.set(key, value);
                 }
             }
-            Action::Delete(keys) => attributes.retain(|pair| !keys.has(pair)),
+            Action::Delete(keys) => attributes.retain(|pair| keys.count(pair) == 0),
             Action::Hash(keys) => {
-                for pair in attributes.iter_mut().filter(|pair| keys.has(pair)) {
-                    pair.value = Some(AnyValue { value: Some(hash(value_of(pair)).into_value()) });
+                for pair in attributes.iter_mut() {
+                    // Go hashes twice what both name, and hashes are only of use if they are the same.
+                    for _ in 0..keys.count(pair) {
+                        pair.value = Some(AnyValue { value: Some(hash(value_of(pair)).into_value()) });
+                    }
                 }
             }
             Action::Extract(key, pattern) => {
@@ -140,12 +155,17 @@ pub(crate) fn apply(actions: &[Action], attributes: &mut Vec<KeyValue>, origin: 
                 }
             }
             Action::Convert(key, to) => {
-                if let Some(value) = attributes.value(key).and_then(|value| convert(value, *to)) {
+                if let Some(value) = attributes.entry(key).and_then(|pair| convert(value_of(pair), *to)) {
                     attributes.set(key, value);
                 }
             }
         }
     }
+}
+
+fn set_empty(attributes: &mut Vec<KeyValue>, key: &str) {
+    attributes.retain(|pair| pair.key != key);
+    attributes.push(KeyValue { key: key.into(), value: Some(AnyValue::default()), ..Default::default() });
 }
 
 fn from_context(origin: &Origin, name: &str) -> Option<Value> {
@@ -163,7 +183,7 @@ fn from_context(origin: &Origin, name: &str) -> Option<Value> {
 
 fn hash(value: Option<&Value>) -> String {
     hex::encode(match value {
-        Some(Value::StringValue(text)) if !text.is_empty() => Sha256::digest(text),
+        Some(Value::StringValue(text)) => Sha256::digest(text),
         Some(Value::IntValue(number)) => Sha256::digest(number.to_le_bytes()),
         Some(Value::DoubleValue(number)) => Sha256::digest(number.to_le_bytes()),
         Some(Value::BoolValue(yes)) => Sha256::digest([u8::from(*yes)]),
@@ -171,16 +191,23 @@ fn hash(value: Option<&Value>) -> String {
     })
 }
 
+/// A number that is too large for a double is no infinity.
+pub(crate) fn parse_double(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| !number.is_infinite() || text.contains(['i', 'I']))
+}
+
 /// `None` where the value is to stay as it is.
-fn convert(value: &Value, to: Type) -> Option<Value> {
-    Some(match (to, value) {
-        (Type::String, _) => of_value(Some(value)).into_owned().into_value(),
+fn convert(value: Option<&Value>, to: Type) -> Option<Value> {
+    if matches!(to, Type::String) {
+        return Some(of_value(value).into_owned().into_value());
+    }
+    Some(match (to, value?) {
         (Type::Int, Value::StringValue(text)) => Value::IntValue(text.parse().ok()?),
         (Type::Int, Value::DoubleValue(number)) if number.abs() < i64::MAX as f64 => {
             Value::IntValue(*number as i64)
         }
         (Type::Int, Value::BoolValue(yes)) => Value::IntValue((*yes).into()),
-        (Type::Double, Value::StringValue(text)) => Value::DoubleValue(text.parse().ok()?),
+        (Type::Double, Value::StringValue(text)) => Value::DoubleValue(parse_double(text)?),
         (Type::Double, Value::IntValue(number)) => Value::DoubleValue(*number as f64),
         (Type::Double, Value::BoolValue(yes)) => Value::DoubleValue((*yes).into()),
         _ => return None,

@@ -82,7 +82,19 @@ mod tests {
             ("key: a, action: upsert, from_attribute: b, default_value: d", "", "a: d"),
             ("key: a, action: upsert, value: null", "", ""),
             ("key: a, action: delete, pattern: ^b", "a: 1, bb: 2, cb: 3", "cb: 3"),
-            ("pattern: ., action: hash", "a: abc, b: '', c: [1]", "a: SHA, b: '', c: ''"),
+            ("pattern: ., action: hash", "a: abc, c: [1]", "a: SHA, c: ''"),
+            (
+                "key: a, action: hash",
+                "a: ''",
+                "a: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855",
+            ),
+            (
+                "key: a, pattern: a, action: hash",
+                "a: abc",
+                "a: dfe7a23fefeea519e9bbfdd1a6be94c4b2e4529dd6b7cbea83f9959c2621b13c",
+            ),
+            ("key: a, action: upsert, value: 1, from_attribute: ''", "", "a: 1"),
+            ("key: a, action: convert, converted_type: double", "a: '1e999'", "a: '1e999'"),
             ("key: a, action: extract, pattern: '(?P<b>\\w+)/(?P<a>\\w+)'", "a: x/y", "a: y, b: x"),
             ("key: a, action: convert, converted_type: int", "a: '12'", "a: 12"),
             ("key: a, action: convert, converted_type: int", "a: 2.9", "a: 2"),
@@ -94,6 +106,15 @@ mod tests {
                 after.replace("SHA", "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
             assert_attributes::<Attributes>(&format!("actions: [{{{action}}}]"), before, &after);
         }
+    }
+
+    #[test]
+    fn an_empty_value_is_copied_and_converted_like_any_other() {
+        let mut before = span("", "a: 1, b: 1");
+        before.attributes[1].value = None;
+        let config = "actions: [{key: a, action: update, from_attribute: b}, \
+            {key: a, action: convert, converted_type: string}, {key: b, action: delete}]";
+        assert_becomes::<Attributes>(config, traces(vec![before]), traces(vec![span("", "a: ''")]));
     }
 
     #[test]
@@ -124,6 +145,17 @@ mod tests {
             );
             assert_becomes::<Attributes>(&config, log("failed", ""), log("failed", in_log));
             assert_becomes::<Attributes>(&config, gauge("runs", ""), gauge("runs", in_point));
+        }
+    }
+
+    #[test]
+    fn maps_match_in_any_order_and_doubles_without_an_exponent() {
+        for (kind, value, before) in
+            [("strict", "[{x: 1, y: 2}]", "a: [{y: 2, x: 1}]"), ("regexp", "^0.0+1$", "a: 1.0e-9")]
+        {
+            let include = format!("{{match_type: {kind}, attributes: [{{key: a, value: {value}}}]}}");
+            let config = format!("{{include: {include}, actions: [{{key: a, action: delete}}]}}");
+            assert_attributes::<Attributes>(&config, before, "");
         }
     }
 

@@ -11,6 +11,7 @@ mod matcher;
 mod memory_limiter;
 mod redaction;
 mod resource;
+mod sampler;
 mod secrets;
 #[cfg(test)]
 mod testing;
@@ -19,7 +20,7 @@ pub use attributes::Attributes;
 pub use cicd::Cicd;
 pub use filter::Filter;
 use pipespan_core::{
-    Registry,
+    Registry, Signal,
     config::{ConfigError, Pattern, Section, Setting},
 };
 pub use redaction::Redaction;
@@ -33,6 +34,7 @@ pub fn register(registry: &mut Registry) {
     registry.processor::<Cicd>("cicd");
     registry.processor::<Filter>("filter");
     registry.processor::<memory_limiter::MemoryLimiter>("memory_limiter");
+    registry.processor::<sampler::Sampler>("probabilistic_sampler").only(&[Signal::Traces, Signal::Logs]);
     registry.processor::<Redaction>("redaction").masking();
     registry.processor::<Resource>("resource");
     registry.processor::<Secrets>("secrets").masking();
@@ -54,6 +56,9 @@ mod tests {
         let mut registry = pipespan_core::Registry::default();
         super::register(&mut registry);
         let names: Vec<_> = registry.types("processors").map(|factory| factory.name()).collect();
-        assert_eq!(names.join(" "), "attributes batch cicd filter memory_limiter redaction resource secrets");
+        assert_eq!(
+            names.join(" "),
+            "attributes batch cicd filter memory_limiter probabilistic_sampler redaction resource secrets"
+        );
     }
 }

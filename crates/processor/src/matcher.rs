@@ -51,10 +51,33 @@ impl Expected {
 
     fn matches(&self, value: Option<&Value>) -> bool {
         match (self, value) {
-            (Expected::Exactly(expected), _) => Some(expected) == value,
+            (Expected::Exactly(expected), _) => is_same(Some(expected), value),
             (_, None | Some(Value::ArrayValue(_) | Value::KvlistValue(_) | Value::BytesValue(_))) => false,
+            // Only here does Go never write an exponent.
+            (Expected::Like(pattern), Some(Value::DoubleValue(number))) => {
+                pattern.is_match(&number.to_string())
+            }
             (Expected::Like(pattern), _) => pattern.is_match(&of_value(value)),
         }
+    }
+}
+
+/// The order of a map's keys does not count.
+fn is_same(expected: Option<&Value>, found: Option<&Value>) -> bool {
+    match (expected, found) {
+        (Some(Value::KvlistValue(expected)), Some(Value::KvlistValue(found))) => {
+            expected.values.len() == found.values.len()
+                && expected.values.iter().all(|pair| is_same(value_of(pair), found.values.value(&pair.key)))
+        }
+        (Some(Value::ArrayValue(expected)), Some(Value::ArrayValue(found))) => {
+            expected.values.len() == found.values.len()
+                && expected
+                    .values
+                    .iter()
+                    .zip(&found.values)
+                    .all(|(a, b)| is_same(a.value.as_ref(), b.value.as_ref()))
+        }
+        _ => expected == found,
     }
 }
 

@@ -34,7 +34,8 @@ const HASHES: &[(&str, Option<(Hash, usize)>)] = &[
 impl Mask {
     pub(super) fn read(s: &mut Section<'_>) -> Result<Mask, ConfigError> {
         let key: Secret = s.get("hmac_key")?.unwrap_or_default();
-        match (s.pick("hash_function", HASHES)?.flatten(), s.get("masking_string")?) {
+        let text = s.get::<String>("masking_string")?.filter(|text| !text.is_empty());
+        match (s.pick("hash_function", HASHES)?.flatten(), text) {
             (Some(_), Some(_)) => Err(s.error("masking_string", "cannot be used with `hash_function`")),
             (Some((_, shortest)), None) if key.expose().len() < shortest => Err(s.error(
                 "hmac_key",

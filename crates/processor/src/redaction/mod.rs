@@ -1,5 +1,6 @@
 //! `redaction`: deletes attributes that are not allowed, and masks blocked values.
 
+mod body;
 mod mask;
 mod summary;
 #[cfg(test)]
@@ -65,9 +66,9 @@ fn any_matches(patterns: &[Pattern], text: &str) -> bool {
 }
 
 impl Redaction {
-    /// Masks each pattern in what the patterns before it left. Returns whether one matched.
+    /// Masks each pattern in what the patterns before it left. Returns whether the text changed.
     fn mask_text(&self, text: &mut String) -> bool {
-        let mut matched = false;
+        let mut changed = false;
         for pattern in &self.blocked_values {
             let (mut out, mut copied) = (String::new(), 0);
             for found in pattern.find_iter(text).filter(|found| !found.is_empty()) {
@@ -75,71 +76,81 @@ impl Redaction {
                 copied = found.end();
             }
             if copied > 0 {
-                *text = out + &text[copied..];
-                matched = true;
+                out += &text[copied..];
+                changed |= out != *text;
+                *text = out;
             }
         }
-        matched
+        changed
     }
 
-    /// `enforce` says whether keys that are not allowed are deleted, in this value's maps too.
-    fn value(&self, any: &mut AnyValue, is_blocked: bool, enforce: bool) -> Option<Outcome> {
-        let value = any.value.as_mut()?;
-        let mut text = match value {
-            Value::StringValue(text) if any_matches(&self.allowed_values, text) => {
+    fn ignores(&self, key: &str) -> bool {
+        self.ignored_keys.contains(key) || any_matches(&self.ignored_key_patterns, key)
+    }
+
+    fn allows(&self, key: &str) -> bool {
+        self.allowed_keys.as_ref().is_none_or(|keys| keys.contains(key))
+    }
+
+    fn blocks(&self, key: &str) -> bool {
+        any_matches(&self.blocked_key_patterns, key)
+    }
+
+    /// `all_types` says whether numbers, booleans and bytes are searched as text.
+    fn value(&self, any: &mut AnyValue, is_blocked: bool, all_types: bool) -> Option<Outcome> {
+        let mut text = match &mut any.value {
+            Some(Value::StringValue(text)) if any_matches(&self.allowed_values, text) => {
                 return Some(Outcome::Allowed);
             }
-            Value::StringValue(text) if !is_blocked => {
+            Some(Value::StringValue(text)) if !is_blocked => {
                 return self.mask_text(text).then_some(Outcome::Masked);
             }
-            Value::ArrayValue(list) if !is_blocked => {
-                let outcomes = list.values.iter_mut().map(|item| self.value(item, false, enforce));
+            Some(Value::ArrayValue(list)) if !is_blocked => {
+                let outcomes = list.values.iter_mut().map(|item| self.value(item, false, all_types));
                 return (outcomes.filter(|it| *it == Some(Outcome::Masked)).count() > 0)
                     .then_some(Outcome::Masked);
             }
-            Value::KvlistValue(map) if !is_blocked => {
-                let changed = self.pairs(&mut map.values, enforce, enforce, &mut Summary::new(Level::Silent));
+            Some(Value::KvlistValue(map)) if !is_blocked => {
+                let changed = self.pairs(&mut map.values, false, &mut Summary::new(Level::Silent));
                 return changed.then_some(Outcome::Masked);
             }
-            _ if is_blocked || self.all_types => of_value(Some(value)).into_owned(),
+            value if is_blocked || all_types => of_value(value.as_ref()).into_owned(),
             _ => return None,
         };
-        if self.all_types && any_matches(&self.allowed_values, &text) {
+        if all_types && any_matches(&self.allowed_values, &text) {
             return Some(Outcome::Allowed);
         } else if is_blocked {
             text = self.mask.of(&text);
         } else if !self.mask_text(&mut text) {
             return None;
         }
-        *value = Value::StringValue(text);
+        any.value = Some(Value::StringValue(text));
         Some(Outcome::Masked)
     }
 
-    /// Returns whether anything was masked or deleted.
-    fn pairs(
-        &self,
-        pairs: &mut Vec<KeyValue>,
-        enforce: bool,
-        enforce_inside: bool,
-        summary: &mut Summary,
-    ) -> bool {
-        let mut changed = false;
+    /// `enforce` says whether keys that are not allowed are deleted. Returns whether a value was masked.
+    fn pairs(&self, pairs: &mut Vec<KeyValue>, enforce: bool, summary: &mut Summary) -> bool {
+        let mut masked = false;
         pairs.retain_mut(|KeyValue { key, value, .. }| {
-            let is_allowed =
-                || self.allowed_keys.as_ref().is_none_or(|it| it.contains(key)) || summary::is_own_key(key);
-            let outcome = if self.ignored_keys.contains(key) || any_matches(&self.ignored_key_patterns, key) {
+            if enforce && summary::is_own_key(key) {
+                // Any sender can write these keys, so their text is searched too.
+                value.iter_mut().for_each(|value| _ = self.value(value, false, false));
+                return self.summary != Level::Silent || self.allows(key);
+            }
+            let outcome = if self.ignores(key) {
                 Some(Outcome::Ignored)
-            } else if enforce && !is_allowed() {
+            } else if enforce && !self.allows(key) {
                 Some(Outcome::Redacted)
+            } else if self.blocks(key) {
+                self.value(value.get_or_insert_default(), true, self.all_types)
             } else {
-                let is_blocked = any_matches(&self.blocked_key_patterns, key);
-                value.as_mut().and_then(|value| self.value(value, is_blocked, enforce_inside))
+                value.as_mut().and_then(|value| self.value(value, false, self.all_types))
             };
             outcome.inspect(|outcome| summary.note(*outcome, key));
-            changed |= matches!(outcome, Some(Outcome::Masked | Outcome::Redacted));
+            masked |= outcome == Some(Outcome::Masked);
             outcome != Some(Outcome::Redacted)
         });
-        changed
+        masked
     }
 }
 
@@ -155,17 +166,13 @@ impl Visitor for Walker<'_> {
     fn attributes(&mut self, attributes: &mut Vec<KeyValue>, owner: Owner) {
         let is_main = owner == Owner::Main;
         let mut summary = Summary::new(if is_main { self.0.summary } else { Level::Silent });
-        self.0.pairs(attributes, is_main, false, &mut summary);
+        self.0.pairs(attributes, is_main, &mut summary);
         summary.write("redaction", attributes);
     }
 
     fn body(&mut self, body: &mut AnyValue, attributes: &mut Vec<KeyValue>) {
         let mut summary = Summary::new(self.0.summary);
-        if let Some(Value::KvlistValue(map)) = &mut body.value {
-            self.0.pairs(&mut map.values, true, true, &mut summary);
-        } else if let Some(outcome) = self.0.value(body, false, true) {
-            summary.note(outcome, "body");
-        }
+        self.0.body(body, None, &mut summary);
         summary.write("redaction.body", attributes);
     }
 }

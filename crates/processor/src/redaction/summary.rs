@@ -1,8 +1,11 @@
 //! The `redaction.*` attributes that say what was done.
 
-use std::collections::BTreeSet;
+use std::fmt::Display;
 
-use pipespan_core::{attributes::Attributes, proto::KeyValue};
+use pipespan_core::{attributes::Attributes, proto::KeyValue, text::clip};
+
+/// Every value in a body repeats its parent's path, which would otherwise take quadratic memory.
+const LONGEST_PARENT_PATH: usize = 256;
 
 /// What became of an attribute.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,23 +53,37 @@ impl Summary {
         }
     }
 
-    /// Adds to the summary that the attributes may have already.
+    /// The name of a part of a log body, if the summary names any.
+    pub(super) fn path(&self, parent: Option<&str>, part: impl Display) -> String {
+        match parent {
+            _ if self.0 != Level::Debug => String::new(),
+            Some(parent) => format!("{}.{part}", clip(parent, LONGEST_PARENT_PATH)),
+            None => part.to_string(),
+        }
+    }
+
+    /// Adds what was deleted or masked to an earlier summary, and replaces the rest of that.
     pub(super) fn write(self, prefix: &str, attributes: &mut Vec<KeyValue>) {
+        if self.0 == Level::Silent {
+            return;
+        }
         for (outcome, name) in OUTCOMES {
             let keys: Vec<&str> = self.1.iter().filter(|it| it.0 == outcome).map(|it| &it.1[..]).collect();
+            let (list_key, count_key) = (format!("{prefix}.{name}.keys"), format!("{prefix}.{name}.count"));
+            if matches!(outcome, Outcome::Allowed | Outcome::Ignored) {
+                attributes.retain(|pair| pair.key != list_key && pair.key != count_key);
+            }
             if keys.is_empty() {
                 continue;
             }
             if self.0 == Level::Debug && outcome != Outcome::Ignored {
-                let key = format!("{prefix}.{name}.keys");
-                let earlier = attributes.text(&key).into_iter().flat_map(|list| list.split(','));
-                let all: BTreeSet<&str> = earlier.chain(keys.iter().copied()).collect();
-                let list = Vec::from_iter(all).join(",");
-                attributes.set(&key, list);
+                let earlier = attributes.text(&list_key).into_iter().flat_map(|list| list.split(','));
+                let mut all: Vec<&str> = earlier.chain(keys.iter().copied()).collect();
+                all.sort_unstable();
+                attributes.set(&list_key, all.join(","));
             }
-            let key = format!("{prefix}.{name}.count");
-            let earlier = attributes.number(&key).unwrap_or_default() as i64;
-            attributes.set(&key, earlier.saturating_add(keys.len() as i64));
+            let earlier = attributes.number(&count_key).unwrap_or_default() as i64;
+            attributes.set(&count_key, earlier.saturating_add(keys.len() as i64));
         }
     }
 }

@@ -43,6 +43,7 @@ fn each_setting_takes_effect() {
             "a: '****1', b: 1",
         ),
         ("allowed_keys: [a], blocked_values: ['x*'], masking_string: $0", "a: axb", "a: a$0b"),
+        ("allowed_keys: [a], blocked_values: [x], masking_string: ''", "a: x", "a: '****'"),
     ] {
         assert_attributes::<Redaction>(&format!("{{{config}}}"), before, after);
     }
@@ -75,12 +76,28 @@ fn the_summary_adds_to_an_earlier_one() {
 }
 
 #[test]
-fn a_log_body_that_is_a_map_keeps_only_allowed_keys() {
-    let after = log("{a: {a: 1}}", "redaction.body.redacted.count: 1, redaction.body.masked.count: 1");
+fn a_summary_is_not_redacted_or_counted_by_the_next_pass() {
+    let earlier = "redaction.masked.keys: k, redaction.allowed.count: 2";
+    let config = "{blocked_key_patterns: [keys], summary: info}";
+    assert_attributes::<Redaction>(config, earlier, "redaction.masked.keys: k");
+    assert_attributes::<Redaction>("allow_all_keys: false", earlier, "");
+    assert_attributes::<Redaction>(
+        "{blocked_values: [k], summary: info}",
+        earlier,
+        "redaction.masked.keys: '****'",
+    );
+}
+
+#[test]
+fn a_log_body_keeps_only_allowed_keys_and_its_numbers_are_masked() {
     assert_becomes::<Redaction>(
-        "{allowed_keys: [a], summary: info}",
-        log("{a: {a: 1, b: 2}, b: 3}", ""),
-        after,
+        "{allowed_keys: [a], blocked_values: ['41'], summary: debug}",
+        log("{a: {a: [1, 411], b: 2}, b: 3}", ""),
+        log(
+            "{a: {a: [1, '****1']}}",
+            "redaction.body.redacted.keys: 'a.b,b', redaction.body.redacted.count: 2, \
+                redaction.body.masked.keys: 'a.a.[1]', redaction.body.masked.count: 1",
+        ),
     );
 }
 
