@@ -3,7 +3,7 @@
 use std::{collections::HashSet, fmt, net::IpAddr, sync::Arc};
 
 use bytes::Bytes;
-use opentelemetry_proto::tonic::{logs::v1::LogsData, metrics::v1::MetricsData, trace::v1::TracesData};
+use opentelemetry_proto::tonic::{logs::v1::LogsData, metrics::v1::MetricsData};
 use parking_lot::Mutex;
 use prost::{Message, encoding::message};
 
@@ -150,13 +150,19 @@ impl Batch {
             message::encode_repeated(1, resources, &mut out);
             out.into()
         }
-        let bytes = match &self.content {
+        let items = self.len();
+        let bytes = match &mut self.content {
             Content::Encoded { bytes, .. } => return bytes.clone(),
-            Content::Decoded(Data::Traces(resources)) => encode(resources),
+            Content::Decoded(Data::Traces(resources)) => {
+                let mut out = Vec::with_capacity(items.min(1024) << 10);
+                wire::spans::encode(std::mem::take(resources), &mut out);
+                out.shrink_to_fit();
+                out.into()
+            }
             Content::Decoded(Data::Metrics(resources)) => encode(resources),
             Content::Decoded(Data::Logs(resources)) => encode(resources),
         };
-        self.content = Content::Encoded { bytes: bytes.clone(), items: self.len() };
+        self.content = Content::Encoded { bytes: bytes.clone(), items };
         bytes
     }
 
@@ -165,7 +171,7 @@ impl Batch {
         if let Content::Encoded { bytes, .. } = &self.content {
             let bytes = &bytes[..];
             let data = match self.signal {
-                Signal::Traces => TracesData::decode(bytes).map(|all| Data::Traces(all.resource_spans)),
+                Signal::Traces => wire::spans::decode(bytes).map(Data::Traces),
                 Signal::Metrics => MetricsData::decode(bytes).map(|all| Data::Metrics(all.resource_metrics)),
                 Signal::Logs => LogsData::decode(bytes).map(|all| Data::Logs(all.resource_logs)),
             };

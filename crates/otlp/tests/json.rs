@@ -42,10 +42,7 @@ fn every_form_that_senders_use_is_read_and_written_strictly() {
             r#"{"kind":77,"droppedLinksCount":2,"flags":257}"#,
         ),
         (r#"{"startTimeUnixNano":18446744073709551615}"#, r#"{"startTimeUnixNano":"18446744073709551615"}"#),
-        (
-            r#"{"future":{"a":[1,{"b":null}]},"name":"half \ud83d"}"#,
-            "{\"name\":\"half \u{fffd}\u{fffd}\u{fffd}\"}",
-        ),
+        (r#"{"future":{"a":[1,{"b":null}]},"name":"half \ud83d"}"#, "{\"name\":\"half \u{fffd}\"}"),
     ];
     let values = [
         (r#"{"intValue":9007199254740993}"#, r#"{"intValue":"9007199254740993"}"#),

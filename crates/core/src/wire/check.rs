@@ -1,9 +1,14 @@
 //! Checking an export request without building its structs. What passes, prost decodes.
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
+use regex::bytes::Regex;
 
 use super::{
-    DecodeError, MAX_DECODED_BYTES, MAX_DEPTH, Raw, put_message,
+    DecodeError, MAX_DECODED_BYTES, MAX_DEPTH, Raw,
+    pair::Pair,
+    put_message,
     schema::{Field, Kind, Message, Shape},
 };
 use crate::Signal;
@@ -54,13 +59,16 @@ impl Tally {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn field(&mut self, field: &Field, raw: Raw<'_>, depth: usize) -> Result<(), DecodeError> {
         let many = field.shape == Shape::Many;
         match (field.kind, raw) {
             (Kind::Nested(message), Raw::Bytes(bytes)) => {
                 self.grow(if many { message.size } else { 0 })?;
-                self.message(message, bytes, depth + 1)
+                let is_usual = message.is_pair()
+                    && depth + 2 <= MAX_DEPTH
+                    && Pair::read(bytes).is_some_and(|pair| pair.is_ascii(bytes));
+                if is_usual { Ok(()) } else { self.message(message, bytes, depth + 1) }
             }
             (Kind::Text, Raw::Bytes(bytes)) => {
                 self.broken_text |= !bytes.is_ascii() && str::from_utf8(bytes).is_err();
@@ -83,15 +91,17 @@ impl Tally {
     }
 
     /// Two bytes on the wire can be a 264-byte struct, so the body's size alone bounds nothing.
-    #[inline]
+    #[inline(always)]
     fn grow(&mut self, bytes: usize) -> Result<(), DecodeError> {
         self.decoded_bytes += bytes;
-        if self.decoded_bytes <= MAX_DECODED_BYTES {
-            return Ok(());
-        }
-        let limit = MAX_DECODED_BYTES >> 20;
-        Err(DecodeError::too_large(format_args!("the request is too large: over {limit} MiB once decoded")))
+        if self.decoded_bytes <= MAX_DECODED_BYTES { Ok(()) } else { Err(too_large()) }
     }
+}
+
+#[cold]
+fn too_large() -> DecodeError {
+    let limit = MAX_DECODED_BYTES >> 20;
+    DecodeError::too_large(format_args!("the request is too large: over {limit} MiB once decoded"))
 }
 
 /// The index that the next entry of a list has, after the fields in `before`.
@@ -101,6 +111,10 @@ fn index_after(mut before: &[u8], field: &Field) -> Option<usize> {
     (field.shape == Shape::Many).then(|| earlier.count())
 }
 
+/// What is left of an emoji that was cut in JavaScript or Java: one broken character, not three.
+static HALF_SURROGATE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)\xED[\xA0-\xBF][\x80-\xBF]").expect("a valid pattern"));
+
 fn repair(message: &Message, mut input: &[u8], out: &mut Vec<u8>) {
     while let Some((tag, raw)) = Raw::field(&mut input) {
         match (message.field(tag).map(|field| field.kind), raw) {
@@ -108,7 +122,8 @@ fn repair(message: &Message, mut input: &[u8], out: &mut Vec<u8>) {
                 put_message(tag, out, |out| repair(inner, bytes, out))
             }
             (Some(Kind::Text), Raw::Bytes(text)) => {
-                Raw::Bytes(String::from_utf8_lossy(text).as_bytes()).put(tag, out)
+                let text = HALF_SURROGATE.replace_all(text, "\u{fffd}".as_bytes());
+                Raw::Bytes(String::from_utf8_lossy(&text).as_bytes()).put(tag, out)
             }
             _ => raw.put(tag, out),
         }

@@ -1,12 +1,14 @@
 //! OTLP's protobuf form, handled from a table of its messages instead of through structs.
 
 mod check;
+mod pair;
 pub mod schema;
+pub(crate) mod spans;
 
 use std::fmt;
 
 pub(crate) use check::check;
-use prost::encoding::{decode_varint, encode_varint};
+use prost::encoding::{decode_varint, encode_varint, encoded_len_varint};
 
 /// How deep messages may nest. It allows 24 levels of maps in an attribute.
 pub const MAX_DEPTH: usize = 80;
@@ -77,14 +79,14 @@ pub enum Raw<'a> {
 
 impl<'a> Raw<'a> {
     /// Takes the next field off `input`: its number and value. `None` if the input is malformed.
-    #[inline]
+    #[inline(always)]
     pub fn field(input: &mut &'a [u8]) -> Option<(u32, Raw<'a>)> {
         let key = u32::try_from(varint(input)?).ok().filter(|key| *key >= 8)?;
         Some((key >> 3, Raw::value(key as u8 & 7, input)?))
     }
 
     /// Takes one value of this wire type off `input`.
-    #[inline]
+    #[inline(always)]
     pub fn value(wire_type: u8, input: &mut &'a [u8]) -> Option<Raw<'a>> {
         Some(match wire_type {
             0 => Raw::Varint(varint(input)?),
@@ -99,7 +101,7 @@ impl<'a> Raw<'a> {
     }
 
     /// The wire type's number.
-    #[inline]
+    #[inline(always)]
     pub fn wire_type(self) -> u8 {
         match self {
             Raw::Varint(_) => 0,
@@ -110,7 +112,7 @@ impl<'a> Raw<'a> {
     }
 
     /// Appends this value as field `tag`.
-    #[inline]
+    #[inline(always)]
     pub fn put(self, tag: u32, out: &mut Vec<u8>) {
         put_varint(u64::from(tag << 3) | u64::from(self.wire_type()), out);
         match self {
@@ -126,7 +128,7 @@ impl<'a> Raw<'a> {
 }
 
 /// Appends a message as field `tag`, whose content `fill` appends.
-#[inline]
+#[inline(always)]
 pub fn put_message<T>(tag: u32, out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
     Raw::Bytes(&[]).put(tag, out);
     let start = out.len();
@@ -135,25 +137,41 @@ pub fn put_message<T>(tag: u32, out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8
     if length < 0x80 {
         out[start - 1] = length as u8;
     } else {
-        let mut prefix = Vec::with_capacity(5);
-        encode_varint(length as u64, &mut prefix);
-        out.splice(start - 1..start, prefix);
+        widen_length(start, out);
     }
     result
 }
 
-#[inline]
+/// Moves the content that begins at `start`, for whose length one byte was left, to make room for more.
+fn widen_length(start: usize, out: &mut Vec<u8>) {
+    let end = out.len();
+    let more = encoded_len_varint((end - start) as u64) - 1;
+    out.resize(end + more, 0);
+    out.copy_within(start..end, start + more);
+    encode_varint((end - start) as u64, &mut &mut out[start - 1..]);
+}
+
+#[inline(always)]
 fn varint(input: &mut &[u8]) -> Option<u64> {
     match input.split_first()? {
         (&byte @ ..0x80, rest) => {
             *input = rest;
             Some(byte.into())
         }
-        _ => decode_varint(input).ok(),
+        // By value, so that the caller's slice can stay in registers.
+        _ => long_varint(input).map(|(number, rest)| {
+            *input = rest;
+            number
+        }),
     }
 }
 
-#[inline]
+#[inline(never)]
+fn long_varint(mut input: &[u8]) -> Option<(u64, &[u8])> {
+    Some((decode_varint(&mut input).ok()?, input))
+}
+
+#[inline(always)]
 fn put_varint(number: u64, out: &mut Vec<u8>) {
     if number < 0x80 { out.push(number as u8) } else { encode_varint(number, out) }
 }

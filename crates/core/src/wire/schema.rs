@@ -91,6 +91,12 @@ impl Message {
         expected.or_else(|| self.fields.iter().find(|field| field.tag == tag))
     }
 
+    /// Whether this is an attribute.
+    #[inline]
+    pub fn is_pair(&self) -> bool {
+        std::ptr::eq(self, &KEY_VALUE)
+    }
+
     /// The export request of a signal.
     pub fn request(signal: Signal) -> &'static Message {
         match signal {

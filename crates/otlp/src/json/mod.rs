@@ -5,6 +5,7 @@
 
 mod read;
 mod scalar;
+mod tokens;
 mod write;
 
 use pipespan_core::{

@@ -1,122 +1,136 @@
 //! JSON objects and lists to protobuf messages.
 
-use std::fmt;
-
+use bytes::Bytes;
 use pipespan_core::wire::{
-    DecodeError, MAX_DEPTH, put_message,
+    DecodeError, MAX_DEPTH, Raw, put_message,
     schema::{Field, Kind, Message, Shape},
 };
-use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserializer, IgnoredAny, Visitor};
 
-use super::scalar::{Scalar, expectation};
+use super::{
+    scalar::{Scalar, expectation},
+    tokens::{Token, Tokens},
+};
 
-/// What went wrong, in our own words: serde's messages quote the data.
-pub(super) type Fault = Option<DecodeError>;
+/// Why reading stopped. It is small, as every value's result has room for it.
+enum Fault {
+    /// The text is not JSON.
+    Syntax,
+    /// It is not OTLP, in our own words: serde's messages quote the data.
+    Data(Box<DecodeError>),
+}
 
-pub(super) fn to_protobuf(message: &'static Message, json: &[u8]) -> Result<Vec<u8>, DecodeError> {
-    let (mut out, mut fault) = (Vec::with_capacity(json.len() / 2), None);
-    let mut parser = serde_json::Deserializer::from_slice(json);
-    let object = Object { message, out: &mut out, fault: &mut fault, depth: 0 };
-    match parser.deserialize_map(object).and_then(|()| parser.end()) {
-        Ok(()) => {
-            out.shrink_to_fit();
-            Ok(out)
+impl Fault {
+    fn within(self, field: &Field, index: Option<usize>) -> Fault {
+        match self {
+            Fault::Syntax => self,
+            Fault::Data(error) => error.within(field.name, index).into(),
         }
-        Err(error) if error.is_data() => {
-            Err(fault.unwrap_or_else(|| DecodeError::new("expected a JSON object")))
-        }
-        Err(error) => Err(DecodeError::new(format_args!("invalid JSON: {error}"))),
     }
 }
 
-pub(super) fn fail<E: Error>(fault: &mut Fault, error: DecodeError) -> E {
-    *fault = Some(error);
-    E::custom("")
+impl From<DecodeError> for Fault {
+    fn from(error: DecodeError) -> Fault {
+        Fault::Data(Box::new(error))
+    }
 }
 
-/// Adds a field to the fault's path as an error passes up through it.
-fn locate(fault: &mut Fault, field: &Field, index: Option<usize>) {
-    let expected =
-        if field.shape == Shape::Many && index.is_none() { "a list" } else { expectation(field.kind) };
-    let inner = fault.take().unwrap_or_else(|| DecodeError::new(format_args!("expected {expected}")));
-    *fault = Some(inner.within(field.name, index));
+pub(super) fn to_protobuf(message: &'static Message, json: &[u8]) -> Result<Bytes, DecodeError> {
+    let (mut tokens, mut out) = (Tokens(json), Vec::with_capacity(json.len() / 2));
+    let outcome = match tokens.take(b"{") {
+        true => object(message, 0, &mut tokens, &mut out),
+        false => Err(mismatch(&mut tokens, "a JSON object")),
+    };
+    match outcome.and_then(|()| syntax(tokens.peek().is_none())) {
+        Ok(()) => Ok(out.into_boxed_slice().into()),
+        Err(Fault::Data(error)) => Err(*error),
+        Err(Fault::Syntax) => Err(match serde_json::from_slice::<IgnoredAny>(json) {
+            Err(error) => DecodeError::new(format_args!("invalid JSON: {error}")),
+            Ok(_) => DecodeError::new("invalid JSON"),
+        }),
+    }
 }
 
-struct Object<'a> {
+#[inline(always)]
+fn syntax(is_right: bool) -> Result<(), Fault> {
+    if is_right { Ok(()) } else { Err(Fault::Syntax) }
+}
+
+/// The fault of a next value that is not what was expected.
+#[cold]
+fn mismatch(tokens: &mut Tokens<'_>, expected: &str) -> Fault {
+    tokens.skip().map_or(Fault::Syntax, |()| DecodeError::new(format_args!("expected {expected}")).into())
+}
+
+/// Reads an object from after its `{`.
+fn object(
     message: &'static Message,
-    out: &'a mut Vec<u8>,
-    fault: &'a mut Fault,
     depth: usize,
-}
-
-impl<'de> Visitor<'de> for Object<'_> {
-    type Value = ();
-
-    fn expecting(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Ok(())
+    tokens: &mut Tokens<'_>,
+    out: &mut Vec<u8>,
+) -> Result<(), Fault> {
+    if depth > MAX_DEPTH {
+        return Err(DecodeError::too_deep().into());
     }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        let Object { message, out, fault, depth } = self;
-        if depth > MAX_DEPTH {
-            return Err(fail(fault, DecodeError::too_deep()));
-        }
-        let (mut has_list, mut chosen, mut misplaced) = (false, None::<&Field>, None);
-        while let Some(found) = entries.next_key_seed(Key(message))? {
-            let Some(field) = found else {
-                entries.next_value::<IgnoredAny>()?;
-                continue;
-            };
-            let before = out.len();
-            let mut index = None;
-            let value = Nullable {
-                field,
-                out,
-                fault,
-                depth,
-                index: (field.shape == Shape::Many).then_some(&mut index),
-            };
-            entries.next_value_seed(value).inspect_err(|_| locate(fault, field, index))?;
-            match (field.kind, field.shape) {
-                (Kind::Misplaced(problem), _) if index.is_some() => misplaced = Some((field.name, problem)),
-                _ if out.len() == before => {}
-                (_, Shape::Many) => has_list = true,
-                (_, Shape::OneOf) => {
-                    if let Some(first) = chosen.replace(field) {
-                        let problem =
-                            format!("has both `{}` and `{}`; only one may be set", first.name, field.name);
-                        return Err(fail(fault, DecodeError::new(problem)));
-                    }
+    let (mut has_list, mut chosen, mut misplaced) = (false, None::<&Field>, None);
+    let mut has_more = !tokens.take(b"}");
+    while has_more {
+        let (found, before) = (key(message, tokens)?, out.len());
+        syntax(tokens.take(b":"))?;
+        match found {
+            None => tokens.skip().ok_or(Fault::Syntax)?,
+            Some(_) if tokens.take(b"null") => {}
+            Some(field) if field.shape == Shape::Many => {
+                let has_entries = list(field, depth, tokens, out)?;
+                has_list |= out.len() > before;
+                if let (Kind::Misplaced(problem), true) = (field.kind, has_entries) {
+                    misplaced = Some((field.name, problem));
                 }
-                (_, Shape::One) => {}
+            }
+            Some(field) => {
+                value(field, depth, tokens, out).map_err(|fault| fault.within(field, None))?;
+                if field.shape == Shape::OneOf
+                    && let Some(first) = chosen.replace(field)
+                {
+                    let problem =
+                        format!("has both `{}` and `{}`; only one may be set", first.name, field.name);
+                    return Err(DecodeError::new(problem).into());
+                }
             }
         }
-        // Old SDKs sent the same spans under both names. Another signal's data is never a copy.
-        match misplaced.filter(|(name, _)| !has_list || name.starts_with("resource")) {
-            Some((name, problem)) => Err(fail(fault, DecodeError::new(problem).within(name, None))),
-            None => Ok(()),
+        has_more = tokens.take(b",");
+        syntax(has_more || tokens.take(b"}"))?;
+    }
+    // Old SDKs sent the same spans under both names. Another signal's data is never a copy.
+    match misplaced.filter(|(name, _)| !has_list || name.starts_with("resource")) {
+        Some((name, problem)) => Err(DecodeError::new(problem).within(name, None).into()),
+        None => Ok(()),
+    }
+}
+
+/// Reads an object's key, as the field that it names in lowerCamelCase or snake_case.
+#[inline(always)]
+fn key(message: &'static Message, tokens: &mut Tokens<'_>) -> Result<Option<&'static Field>, Fault> {
+    let found = match tokens.scalar() {
+        Some(Token::Plain(key)) => Key(message).visit_bytes(key),
+        Some(Token::Escaped(key)) => {
+            serde_json::Deserializer::from_slice(key).deserialize_bytes(Key(message))
         }
-    }
+        _ => return Err(Fault::Syntax),
+    };
+    found.map_err(|_| Fault::Syntax)
 }
 
-/// An object's key, as the field that it names in lowerCamelCase or snake_case.
 struct Key(&'static Message);
-
-impl<'de> DeserializeSeed<'de> for Key {
-    type Value = Option<&'static Field>;
-
-    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Self::Value, D::Error> {
-        parser.deserialize_bytes(self)
-    }
-}
 
 impl Visitor<'_> for Key {
     type Value = Option<&'static Field>;
 
-    fn expecting(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn expecting(&self, _: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         Ok(())
     }
 
+    #[inline]
     fn visit_bytes<E>(self, key: &[u8]) -> Result<Self::Value, E> {
         let letters = || key.iter().filter(|byte| **byte != b'_').map(u8::to_ascii_lowercase);
         let respelt = |field: &&Field| letters().eq(field.name.bytes().map(|byte| byte.to_ascii_lowercase()));
@@ -125,67 +139,83 @@ impl Visitor<'_> for Key {
     }
 }
 
-/// A field's value, or one entry of its list. `null` adds nothing.
-struct Nullable<'a> {
+/// Returns whether the list has any entry. A `null` among them adds nothing.
+fn list(
     field: &'static Field,
-    out: &'a mut Vec<u8>,
-    fault: &'a mut Fault,
     depth: usize,
-    /// For a whole list: where to note the entry that was read last.
-    index: Option<&'a mut Option<usize>>,
+    tokens: &mut Tokens<'_>,
+    out: &mut Vec<u8>,
+) -> Result<bool, Fault> {
+    if !tokens.take(b"[") {
+        return Err(mismatch(tokens, "a list").within(field, None));
+    } else if tokens.take(b"]") {
+        return Ok(false);
+    }
+    let has_pairs =
+        matches!(field.kind, Kind::Nested(message) if message.is_pair()) && depth + 2 <= MAX_DEPTH;
+    for index in 0.. {
+        if has_pairs && text_pair(field, tokens, out).is_some() {
+        } else if !tokens.take(b"null") {
+            value(field, depth, tokens, out).map_err(|fault| fault.within(field, Some(index)))?;
+        } else if field.is_value_list() {
+            // Dropping a `null` from an attribute's array would shift the values after it.
+            put_message(field.tag, out, |_| ());
+        }
+        if !tokens.take(b",") {
+            break;
+        }
+    }
+    syntax(tokens.take(b"]")).map(|()| true)
 }
 
-impl<'de> DeserializeSeed<'de> for Nullable<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
-        parser.deserialize_option(self)
-    }
+/// Reads a string attribute, if the next entry is one and is spelt as nearly every sender spells it.
+#[inline(always)]
+fn text_pair(field: &Field, tokens: &mut Tokens<'_>, out: &mut Vec<u8>) -> Option<()> {
+    let mut ahead = Tokens(tokens.0);
+    let key = ahead.plain_after(br#"{"key":""#)?;
+    let text = ahead.plain_after(br#","value":{"stringValue":""#)?;
+    ahead.take(b"}}").then(|| {
+        put_message(field.tag, out, |out| {
+            Raw::Bytes(key).put(1, out);
+            put_message(2, out, |out| Raw::Bytes(text).put(1, out));
+        });
+        *tokens = ahead;
+    })
 }
 
-impl<'de> Visitor<'de> for Nullable<'_> {
-    type Value = ();
-
-    fn expecting(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Ok(())
-    }
-
-    fn visit_none<E>(self) -> Result<(), E> {
-        // Dropping a `null` from an attribute's array would shift the values after it.
-        if self.index.is_none() && self.field.is_value_list() {
-            put_message(self.field.tag, self.out, |_| ());
+/// Reads a field's value, or one entry of its list.
+fn value(
+    field: &'static Field,
+    depth: usize,
+    tokens: &mut Tokens<'_>,
+    out: &mut Vec<u8>,
+) -> Result<(), Fault> {
+    let is_bytes = match field.kind {
+        Kind::Nested(message) if tokens.take(b"{") => {
+            return put_message(field.tag, out, |out| object(message, depth + 1, tokens, out));
         }
-        Ok(())
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
-        if self.index.is_some() {
-            return parser.deserialize_seq(self);
+        Kind::Nested(_) => return Err(mismatch(tokens, expectation(field.kind))),
+        Kind::Misplaced(_) => return tokens.skip().ok_or(Fault::Syntax),
+        Kind::Text | Kind::Bytes | Kind::Id(_) => true,
+        _ => false,
+    };
+    let (mut start, mut fault) = (Tokens(tokens.0), None);
+    let (scalar, parser) = (Scalar { field, out, fault: &mut fault }, serde_json::Deserializer::from_slice);
+    let is_read = match tokens.scalar() {
+        // As bytes, so that invalid UTF-8 and half surrogates reach the repair instead of failing here.
+        Some(Token::Plain(text)) if is_bytes => scalar.visit_bytes::<serde_json::Error>(text).is_ok(),
+        Some(Token::Escaped(text)) if is_bytes => parser(text).deserialize_bytes(scalar).is_ok(),
+        Some(Token::Plain(text)) => {
+            str::from_utf8(text).is_ok_and(|text| scalar.visit_str::<serde_json::Error>(text).is_ok())
         }
-        let Nullable { field, out, fault, depth, .. } = self;
-        match field.kind {
-            Kind::Nested(message) => put_message(field.tag, out, |out| {
-                parser.deserialize_map(Object { message, out, fault, depth: depth + 1 })
-            }),
-            Kind::Misplaced(_) => parser.deserialize_ignored_any(IgnoredAny).map(drop),
-            // As bytes, so that invalid UTF-8 and half surrogates reach the repair instead of failing here.
-            Kind::Text | Kind::Bytes | Kind::Id(_) => parser.deserialize_bytes(Scalar { field, out, fault }),
-            _ => parser.deserialize_any(Scalar { field, out, fault }),
+        Some(Token::Escaped(text) | Token::Bare(text)) if !is_bytes => {
+            let mut parser = parser(text);
+            parser.deserialize_any(scalar).and_then(|()| parser.end()).is_ok()
         }
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
-        let Nullable { field, out, fault, depth, index: Some(index) } = self else {
-            return Err(Error::custom(""));
-        };
-        for at in 0.. {
-            let entry = entries.next_element_seed(Nullable { field, out, fault, depth, index: None });
-            if matches!(entry, Ok(None)) {
-                break;
-            }
-            *index = Some(at);
-            entry?;
-        }
-        Ok(())
+        _ => false,
+    };
+    match is_read {
+        true => Ok(()),
+        false => Err(fault.map_or_else(|| mismatch(&mut start, expectation(field.kind)), Fault::from)),
     }
 }

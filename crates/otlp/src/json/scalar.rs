@@ -12,8 +12,6 @@ use pipespan_core::wire::{
 };
 use serde::de::{Error, Visitor};
 
-use super::read::{Fault, fail};
-
 const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new()
     .with_decode_padding_mode(DecodePaddingMode::Indifferent)
     .with_decode_allow_trailing_bits(true);
@@ -41,7 +39,8 @@ pub(super) fn expectation(kind: Kind) -> &'static str {
 pub(super) struct Scalar<'a> {
     pub(super) field: &'static Field,
     pub(super) out: &'a mut Vec<u8>,
-    pub(super) fault: &'a mut Fault,
+    /// Set where there is more to say than what was expected.
+    pub(super) fault: &'a mut Option<DecodeError>,
 }
 
 impl Scalar<'_> {
@@ -98,7 +97,8 @@ impl Visitor<'_> for Scalar<'_> {
             kind => {
                 let problem =
                     format!("expected {}, written in full, with no point or exponent", expectation(kind));
-                Err(fail(self.fault, DecodeError::new(problem)))
+                *self.fault = Some(DecodeError::new(problem));
+                self.put(None)
             }
         }
     }
@@ -112,7 +112,8 @@ impl Visitor<'_> for Scalar<'_> {
             Kind::Double => return self.visit_f64(text.parse().map_err(E::custom)?),
             _ => None,
         };
-        match named.map(|number| number as i128).or_else(|| text.parse().ok()) {
+        let unsigned = || text.parse::<u64>().ok().map(i128::from);
+        match named.map(|number| number as i128).or_else(unsigned).or_else(|| text.parse().ok()) {
             Some(number) => self.integer(number),
             None => self.visit_f64(text.parse().map_err(E::custom)?),
         }
