@@ -1,5 +1,6 @@
 //! `redaction`: deletes attributes that are not allowed, and masks blocked values.
 
+mod blocked;
 mod body;
 mod mask;
 mod summary;
@@ -8,6 +9,7 @@ mod tests;
 
 use std::collections::HashSet;
 
+use blocked::Blocked;
 use mask::Mask;
 use pipespan_core::{
     Batch, Processor, Refusal,
@@ -27,7 +29,7 @@ pub struct Redaction {
     ignored_keys: HashSet<String>,
     ignored_key_patterns: Vec<Pattern>,
     blocked_key_patterns: Vec<Pattern>,
-    blocked_values: Vec<Pattern>,
+    blocked_values: Blocked,
     allowed_values: Vec<Pattern>,
     all_types: bool,
     mask: Mask,
@@ -52,7 +54,7 @@ impl FromConfig for Redaction {
             ignored_keys: s.list("ignored_keys")?.into_iter().collect(),
             ignored_key_patterns: patterns(s, "ignored_key_patterns")?,
             blocked_key_patterns: patterns(s, "blocked_key_patterns")?,
-            blocked_values: patterns(s, "blocked_values")?,
+            blocked_values: Blocked::new(&patterns(s, "blocked_values")?),
             allowed_values: patterns(s, "allowed_values")?,
             all_types: s.or("redact_all_types", false)?,
             mask: Mask::read(s)?,
@@ -66,22 +68,8 @@ fn any_matches(patterns: &[Pattern], text: &str) -> bool {
 }
 
 impl Redaction {
-    /// Masks each pattern in what the patterns before it left. Returns whether the text changed.
     fn mask_text(&self, text: &mut String) -> bool {
-        let mut changed = false;
-        for pattern in &self.blocked_values {
-            let (mut out, mut copied) = (String::new(), 0);
-            for found in pattern.find_iter(text).filter(|found| !found.is_empty()) {
-                out.extend([&text[copied..found.start()], &self.mask.of(found.as_str())]);
-                copied = found.end();
-            }
-            if copied > 0 {
-                out += &text[copied..];
-                changed |= out != *text;
-                *text = out;
-            }
-        }
-        changed
+        self.blocked_values.mask(text, &self.mask)
     }
 
     fn ignores(&self, key: &str) -> bool {
