@@ -96,11 +96,18 @@ impl Dispatcher {
         while !halt.is_cancelled() {
             let (is_draining, has_slot) =
                 (drain.is_cancelled(), sending.len() < self.consumers && bytes_in_flight < BYTES_IN_FLIGHT);
-            if let Some(room) = waiting.room().filter(|_| has_slot) {
+            let (size, now) = (queue.backlog.status().size, Instant::now());
+            // Waiting for a fuller group must not be what fills the queue.
+            let is_filling_up = !(size + size + Size::of(&[0], 1)).fits(self.limit());
+            let is_time = |due: Instant| due <= now || is_draining || is_filling_up;
+            // While even the whole queue would not make a group, what has come since is left for one read.
+            if let Some(room) =
+                waiting.room().filter(|_| has_slot && waiting.due_at(size).is_none_or(is_time))
+            {
                 match queue.backlog.read(cursor, room).await {
                     Ok(entries) => {
                         cursor = entries.last().map_or(cursor, |entry| entry.id);
-                        entries.into_iter().for_each(|entry| waiting.add(entry));
+                        entries.into_iter().for_each(|entry| waiting.add(entry, now));
                     }
                     Err(error) => {
                         tracing::error!(exporter = courier.exporter, %error, "Cannot read the queue")
@@ -108,12 +115,7 @@ impl Dispatcher {
                 }
             }
             let due = waiting.due().filter(|_| has_slot);
-            // Waiting for a fuller group must not be what fills the queue.
-            let is_filling_up = || {
-                let size = queue.backlog.status().size;
-                !(size + size + Size::of(&[0], 1)).fits(self.limit())
-            };
-            if due.is_some_and(|due| due <= Instant::now() || is_draining || is_filling_up())
+            if due.is_some_and(is_time)
                 && let Some((mut group, read_at)) = waiting.take()
             {
                 let (bytes, shipper) =

@@ -72,16 +72,20 @@ impl Waiting {
         })
     }
 
-    pub(crate) fn add(&mut self, entry: Entry) {
+    pub(crate) fn add(&mut self, entry: Entry, read_at: Instant) {
         self.size += entry.size();
-        self.entries.push_back((entry, Instant::now()));
+        self.entries.push_back((entry, read_at));
     }
 
     /// When the next group is to go out, if there is one.
     pub(crate) fn due(&self) -> Option<Instant> {
-        let filling = self
-            .batching
-            .filter(|it| unit(*it).of(self.size) < it.min as u64 && self.size.fits(LARGEST_JOIN));
+        self.due_at(self.size)
+    }
+
+    /// When the next group would go out if this much were waiting.
+    pub(crate) fn due_at(&self, size: Size) -> Option<Instant> {
+        let filling =
+            self.batching.filter(|it| unit(*it).of(size) < it.min as u64 && size.fits(LARGEST_JOIN));
         Some(self.entries.front()?.1 + filling.map_or(Duration::ZERO, |it| it.timeout))
     }
 

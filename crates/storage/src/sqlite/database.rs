@@ -15,8 +15,11 @@ use std::{
 use rusqlite::Connection;
 use tokio::sync::{Semaphore, oneshot};
 
-use super::file::{self, Format, Options, PAGE_BYTES};
-use crate::StoreError;
+use super::{
+    append::{self, Append},
+    file::{self, Format, Options, PAGE_BYTES},
+};
+use crate::{Size, StoreError};
 
 const MAX_WAITING: usize = 2048;
 /// A commit takes no more writes once it has this much, so that no reply waits long for others' data.
@@ -28,6 +31,28 @@ const RESERVE_BYTES: u64 = 1 << 20;
 trait Task: Send {
     fn run(&mut self, connection: &Connection) -> rusqlite::Result<()>;
     fn finish(self: Box<Self>, outcome: Result<(), StoreError>);
+
+    /// A request that is to be inserted along with the others of its commit.
+    fn append(&mut self) -> Option<&mut Append> {
+        None
+    }
+}
+
+struct Appending<Done>(Append, Done);
+
+impl<Done: FnOnce(Result<Option<Size>, StoreError>) + Send> Task for Appending<Done> {
+    fn run(&mut self, _: &Connection) -> rusqlite::Result<()> {
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, outcome: Result<(), StoreError>) {
+        let Appending(append, done) = *self;
+        done(outcome.map(|()| append.outcome));
+    }
+
+    fn append(&mut self) -> Option<&mut Append> {
+        Some(&mut self.0)
+    }
 }
 
 struct Call<T, Work, Done> {
@@ -132,6 +157,13 @@ impl Database {
         self.write_leaving(0, growth, work).await
     }
 
+    /// Adds a request to a queue, and returns once that is synced: with the queue's size, unless it was full.
+    pub(super) async fn append(&self, append: Append) -> Result<Option<Size>, StoreError> {
+        let (done, outcome) = self.take_place().await;
+        self.submit(Some(append.size().bytes), 0, Appending(append, done));
+        outcome.await.map_err(|_| stopped())?
+    }
+
     /// Runs `work` between commits.
     pub async fn read<T: Send + 'static>(
         &self,
@@ -156,14 +188,15 @@ impl Database {
         spare: u64,
         work: impl FnMut(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        // The job holds the place, since its caller may give up while the disk stalls.
-        let (place, (reply, outcome)) = (self.waiting.clone().acquire_owned().await, oneshot::channel());
-        self.submit(
-            growth,
-            spare,
-            Call { work, value: None, done: move |result| drop((reply.send(result), place)) },
-        );
+        let (done, outcome) = self.take_place().await;
+        self.submit(growth, spare, Call { work, value: None, done });
         outcome.await.map_err(|_| stopped())?
+    }
+
+    /// The job holds the place until it is done, since its caller may give up while the disk stalls.
+    async fn take_place<T: Send>(&self) -> (impl FnOnce(T) + Send + use<T>, oneshot::Receiver<T>) {
+        let (place, (reply, outcome)) = (self.waiting.clone().acquire_owned().await, oneshot::channel());
+        (move |result| drop((reply.send(result), place)), outcome)
     }
 
     fn submit(&self, growth: Option<u64>, spare: u64, task: impl Task + 'static) {
@@ -275,6 +308,9 @@ impl Writer {
         let has_begun = began.is_ok();
         let outcome = began
             .and_then(|()| jobs.iter_mut().try_for_each(|job| job.task.run(&self.connection)))
+            .and_then(|()| {
+                append::all(&self.connection, jobs.iter_mut().filter_map(|job| job.task.append()).collect())
+            })
             .and_then(|()| run("COMMIT"))
             .map_err(|error| self.failed(error));
         if !self.connection.is_autocommit() {

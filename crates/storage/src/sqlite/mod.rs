@@ -1,6 +1,7 @@
 //! The store on disk: one SQLite file in a `file_storage` directory.
 
 mod admin;
+mod append;
 mod database;
 mod deliveries;
 mod file;

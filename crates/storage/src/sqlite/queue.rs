@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use pipespan_core::{Signal, async_trait, now_nanos};
 use rusqlite::{Connection, OptionalExtension, Result, params};
 
-use super::Database;
+use super::{Database, append::Append};
 use crate::{Backlog, Entry, Size, Status, StoreError};
 
 pub(super) struct StoredBacklog {
@@ -27,7 +27,7 @@ pub(super) fn queue_id(db: &Connection, exporter: &str, signal: Signal, set_asid
         .map_or_else(|| db.query_row(add, key, |row| row.get(0)), Ok)
 }
 
-fn size(db: &Connection, queue: i64) -> Result<Size> {
+pub(super) fn size(db: &Connection, queue: i64) -> Result<Size> {
     db.prepare_cached("SELECT requests, items, bytes FROM queues WHERE id = ?")?
         .query_row([queue], |row| Ok(Size { requests: row.get(0)?, items: row.get(1)?, bytes: row.get(2)? }))
 }
@@ -35,21 +35,6 @@ fn size(db: &Connection, queue: i64) -> Result<Size> {
 pub(super) fn status(db: &Connection, queue: i64) -> Result<Status> {
     let mut oldest = db.prepare_cached("SELECT time FROM requests WHERE queue = ? ORDER BY id LIMIT 1")?;
     Ok(Status { size: size(db, queue)?, oldest: oldest.query_row([queue], |row| row.get(0)).optional()? })
-}
-
-fn insert(
-    db: &Connection,
-    queue: i64,
-    bytes: &[u8],
-    items: usize,
-    crc: u32,
-    reason: Option<&str>,
-) -> Result<()> {
-    db.prepare_cached(
-        "INSERT INTO requests (queue, time, items, crc32, reason, data) VALUES (?, ?, ?, ?, ?, ?)",
-    )?
-    .execute(params![queue, now_nanos(), items, crc, reason, bytes])
-    .map(drop)
 }
 
 impl StoredBacklog {
@@ -70,12 +55,8 @@ impl StoredBacklog {
 #[async_trait]
 impl Backlog for StoredBacklog {
     async fn push(&self, bytes: Bytes, items: usize, capacity: Size) -> Result<bool, StoreError> {
-        let (queue, added, crc) = (self.waiting, Size::of(&bytes, items), crc32fast::hash(&bytes));
-        let work = move |db: &Connection| match size(db, queue)? + added {
-            size if size.fits(capacity) => insert(db, queue, &bytes, items, crc, None).map(|()| Some(size)),
-            _ => Ok(None),
-        };
-        let Some(size) = self.database.write(added.bytes, work).await? else { return Ok(false) };
+        let append = Append::new(self.waiting, bytes, items, capacity);
+        let Some(size) = self.database.append(append).await? else { return Ok(false) };
         let mut status = self.status.lock();
         *status = Status { size, oldest: status.oldest.or_else(|| Some(now_nanos())) };
         Ok(true)
@@ -102,11 +83,15 @@ impl Backlog for StoredBacklog {
         self.database.read(work).await
     }
 
-    async fn remove(&self, ids: Vec<i64>) -> Result<(), StoreError> {
+    async fn remove(&self, mut ids: Vec<i64>) -> Result<(), StoreError> {
         let queue = self.waiting;
+        ids.sort_unstable();
         let work = move |db: &Connection| {
-            let mut delete = db.prepare_cached("DELETE FROM requests WHERE id = ?")?;
-            ids.iter().try_for_each(|id| delete.execute([id]).map(drop))?;
+            // A statement copies each page that it changes, so a range is far cheaper than its rows, if it is short.
+            let mut delete = db.prepare_cached("DELETE FROM requests WHERE id BETWEEN ? AND ?")?;
+            for range in ids.chunk_by(|id, next| id + 1 == *next).flat_map(|range| range.chunks(32)) {
+                delete.execute([range[0], range[range.len() - 1]])?;
+            }
             status(db, queue)
         };
         let status = self.database.write(0, work).await?;
@@ -148,7 +133,10 @@ impl Backlog for StoredBacklog {
         // Damaged bytes keep a checksum that fails, so that `queue retry` cannot pass them off as whole.
         let crc = crc32fast::hash(&request.bytes) ^ u32::from(request.damaged);
         let work = move |db: &Connection| {
-            insert(db, aside, &request.bytes, request.items, crc, Some(&reason))?;
+            db.execute(
+                "INSERT INTO requests (queue, time, items, crc32, reason, data) VALUES (?, ?, ?, ?, ?, ?)",
+                params![aside, now_nanos(), request.items, crc, reason, &request.bytes[..]],
+            )?;
             let before = size(db, aside)?;
             let mut left = before;
             while left.bytes > limit {
