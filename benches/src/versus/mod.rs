@@ -65,12 +65,15 @@ fn at_full_speed(program: &PathBuf, work: Work, payloads: &Payloads) -> Figures 
 fn at_a_fixed_rate(program: &PathBuf, work: Work, payloads: &Payloads) -> Figures {
     let mut trial = Trial::start(program, FOR_MEMORY, work, payloads);
     std::thread::sleep(Duration::from_millis(500));
-    let idle = trial.collector.memory_mib("VmRSS");
+    let [idle, idle_own] = ["VmRSS", "RssAnon"].map(|field| trial.collector.memory_mib(field));
     let mut outcome = trial.send(work.rate as u64 * 3, Some(work.rate));
+    let [peak, mapped] = ["VmHWM", "RssFile"].map(|field| trial.collector.memory_mib(field));
     vec![
         ("start to first accepted request, ms", trial.start.as_secs_f64() * 1e3),
         ("idle memory, MiB", idle),
-        ("peak memory, MiB", trial.collector.memory_mib("VmHWM")),
+        ("idle memory without the program's file, MiB", idle_own),
+        ("peak memory, MiB", peak),
+        ("peak memory without the program's file, MiB", peak - mapped),
         ("reply, median, ms", quantile(&mut outcome.latencies, 0.5)),
         ("reply, p99, ms", quantile(&mut outcome.latencies, 0.99)),
     ]
