@@ -1,5 +1,7 @@
 //! Measures the release binary that lies beside this one. `benches/run` builds both.
 
+#[cfg(feature = "arrow")]
+mod arrow;
 mod history;
 mod load;
 mod queue;
@@ -17,6 +19,8 @@ const ALL: &[(&str, fn())] = &[
     ("open-runs", runs::open_runs),
     ("large-run", runs::large_run),
     ("history", history::reports),
+    #[cfg(feature = "arrow")]
+    ("arrow", arrow::against_otlp),
 ];
 
 fn main() {

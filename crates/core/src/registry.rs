@@ -80,6 +80,7 @@ impl Factory {
 #[derive(Clone, Default)]
 pub struct Registry {
     factories: Vec<Factory>,
+    left_out: Vec<(&'static str, &'static str, String)>,
 }
 
 impl Registry {
@@ -124,6 +125,18 @@ impl Registry {
     pub fn find<'a>(&'a self, section: &'a str, name: &str) -> Option<&'a Factory> {
         let current = self.types(section).find(|factory| factory.name == name);
         current.or_else(|| self.types(section).find(|factory| factory.alias == Some(name)))
+    }
+
+    /// Notes what to tell someone who names a type that this build left out of a section.
+    #[doc(hidden)]
+    pub fn leave_out(&mut self, section: &'static str, name: &'static str, advice: String) {
+        self.left_out.push((section, name, advice));
+    }
+
+    /// The advice that [`Registry::leave_out`] gave for this type.
+    #[doc(hidden)]
+    pub fn left_out(&self, section: &str, name: &str) -> Option<&str> {
+        self.left_out.iter().find(|entry| (entry.0, entry.1) == (section, name)).map(|entry| &entry.2[..])
     }
 
     fn add(&mut self, section: &'static str, name: &'static str, read: Read) -> &mut Factory {

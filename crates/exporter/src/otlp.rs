@@ -11,7 +11,6 @@ use pipespan_delivery::Delivery;
 use pipespan_net::{
     Compression,
     client::{ClientConfig, Url},
-    server::is_loopback_host,
 };
 use pipespan_otlp::{Destination, Protocol};
 
@@ -22,12 +21,7 @@ pub(crate) struct OtlpGrpc {
 
 impl FromConfig for OtlpGrpc {
     fn read(s: &mut Section<'_>) -> Result<Self, ConfigError> {
-        let destination = Destination::grpc(s)?;
-        let Destination { url, client, .. } = &destination;
-        if client.has_authenticator() && !url.is_tls() && !is_loopback_host(url.host()) {
-            return Err(s.error("auth", "over gRPC, credentials need TLS; remove `tls.insecure`"));
-        }
-        Ok(OtlpGrpc { destination, delivery: Delivery::read(s, "5s")? })
+        Ok(OtlpGrpc { destination: Destination::grpc(s)?, delivery: Delivery::read(s, "5s")? })
     }
 }
 

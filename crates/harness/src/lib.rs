@@ -5,6 +5,7 @@
 mod backend;
 mod collector;
 mod data;
+pub mod generated;
 mod sender;
 
 use std::{

@@ -6,9 +6,11 @@ pub mod auth;
 pub mod client;
 mod compression;
 mod headers;
+mod pipe;
 mod refreshed;
 pub mod server;
 mod tls;
 
 pub use compression::Compression;
+pub use pipe::{Pipe, PipeSender};
 pub use refreshed::Refreshed;

@@ -9,6 +9,7 @@ use pipespan_core::{
 use pipespan_net::{
     Compression,
     client::{Client, ClientConfig, Url},
+    server::is_loopback_host,
 };
 
 use crate::{JSON, PROTOBUF, grpc, grpc_path, json, outcome};
@@ -74,6 +75,9 @@ impl Destination {
             Ok(url)
         })?;
         let url = url.map_or_else(|| s.require("endpoint"), Ok)?;
+        if client.has_authenticator() && !url.is_tls() && !is_loopback_host(url.host()) {
+            return Err(s.error("auth", "over gRPC, credentials need TLS; remove `tls.insecure`"));
+        }
         Ok(Destination { compression, ..Destination::new(url, Protocol::Grpc, client) })
     }
 
@@ -111,7 +115,7 @@ impl OtlpClient {
         let plain =
             if protocol == Protocol::HttpJson { json::encode(batch).into() } else { batch.protobuf() };
         match (protocol, compression) {
-            (Protocol::Grpc, _) => grpc::frame(&plain, compression),
+            (Protocol::Grpc, _) => grpc::frame(&plain, compression, level),
             (_, Compression::None) => Ok(plain),
             _ => {
                 let mut packed = Vec::with_capacity(plain.len() / 4);
@@ -126,13 +130,11 @@ impl Sender for OtlpClient {
     async fn send(&self, batch: Batch) -> Result<Accepted, SendError> {
         let url = &self.to.url;
         let body = self.body(batch).map_err(|error| SendError::new(Failure::TooLarge, error))?;
-        let reply =
-            self.client.send(Method::POST, url, self.headers.clone(), body).await.map_err(|error| {
-                let plain_peer = url.is_tls() && error.to_string().contains("InvalidContentType");
-                let hint =
-                    if plain_peer { " (the server does not speak TLS: see `tls.insecure`)" } else { "" };
-                SendError::new(Failure::Transient, format_args!("{}: {error}{hint}", url.origin()))
-            })?;
+        let reply = self
+            .client
+            .send(Method::POST, url, self.headers.clone(), body)
+            .await
+            .map_err(|error| SendError::new(Failure::Transient, outcome::of_no_reply(url, &error)))?;
         let scrub = |message: &str| self.client.scrub(url, message);
         match self.to.protocol {
             Protocol::Grpc => outcome::of_grpc(&reply, scrub),

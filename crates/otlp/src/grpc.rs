@@ -1,4 +1,4 @@
-//! The framing of a unary gRPC message. Bodies are read whole, under the same limits as HTTP's.
+//! The framing of a gRPC message. A unary call's bodies are read whole, under the same limits as HTTP's.
 
 use bytes::Bytes;
 use pipespan_net::Compression;
@@ -20,9 +20,13 @@ pub(crate) const CODES: &[(u16, Code)] = &[
     (503, Code::Unavailable),
 ];
 
-pub(crate) fn frame(message: &[u8], compression: Compression) -> std::io::Result<Bytes> {
+pub(crate) fn code_of(status: http::StatusCode) -> Code {
+    CODES.iter().find(|(equal, _)| status == *equal).map_or(Code::Internal, |(_, code)| *code)
+}
+
+pub(crate) fn frame(message: &[u8], compression: Compression, level: Option<i32>) -> std::io::Result<Bytes> {
     let mut out = vec![u8::from(compression != Compression::None), 0, 0, 0, 0];
-    compression.compress(message, None, &mut out)?;
+    compression.compress(message, level, &mut out)?;
     let length = u32::try_from(out.len() - PREFIX_BYTES).map_err(std::io::Error::other)?;
     out[1..PREFIX_BYTES].copy_from_slice(&length.to_be_bytes());
     Ok(out.into())

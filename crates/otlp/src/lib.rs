@@ -8,6 +8,8 @@ mod grpc;
 pub mod json;
 mod outcome;
 mod server;
+#[doc(hidden)]
+pub mod stream;
 
 pub use client::{Destination, OtlpClient, Protocol};
 pub use environment::Variables;

@@ -6,7 +6,7 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse
 use pipespan_core::send::{Accepted, Failure, SendError};
 use pipespan_net::{
     Compression,
-    client::Reply,
+    client::{NoReply, Reply, Url},
     server::{header_text, media_type},
 };
 use prost::Message;
@@ -57,17 +57,27 @@ pub(crate) fn of_grpc(reply: &Reply, scrub: impl Fn(&str) -> String) -> Outcome 
         let not_grpc = SendError::new(Failure::Blocked, "the reply is not gRPC; is this an OTLP/HTTP port?");
         return if reply.status.is_success() { Err(not_grpc) } else { of_http(reply, scrub) };
     };
+    if status.code() != Code::Ok {
+        return Err(of_status(&status, scrub));
+    }
+    let compression =
+        Compression::named(Compression::GRPC, header_text(&reply.headers, grpc::ENCODING).as_bytes());
+    let message = match grpc::unframe(&reply.body) {
+        Some((true, packed)) => compression.and_then(|it| it.decompress(&packed, 4 << 20).ok()?),
+        plain => plain.map(|(_, message)| message.into()),
+    };
+    Ok(partial_success(&message.unwrap_or_default(), scrub))
+}
+
+pub(crate) fn of_no_reply(url: &Url, error: &NoReply) -> String {
+    let plain_peer = url.is_tls() && error.to_string().contains("InvalidContentType");
+    let hint = if plain_peer { " (the server does not speak TLS: see `tls.insecure`)" } else { "" };
+    format!("{}: {error}{hint}", url.origin())
+}
+
+pub(crate) fn of_status(status: &tonic::Status, scrub: impl Fn(&str) -> String) -> SendError {
     let hint = status.get_details_retry_info().map(|info| info.retry_delay.unwrap_or_default());
     let failure = match status.code() {
-        Code::Ok => {
-            let compression =
-                Compression::named(Compression::GRPC, header_text(&reply.headers, grpc::ENCODING).as_bytes());
-            let message = match grpc::unframe(&reply.body) {
-                Some((true, packed)) => compression.and_then(|it| it.decompress(&packed, 4 << 20).ok()?),
-                plain => plain.map(|(_, message)| message.into()),
-            };
-            return Ok(partial_success(&message.unwrap_or_default(), scrub));
-        }
         Code::ResourceExhausted if hint.is_some() => Failure::Transient,
         Code::ResourceExhausted | Code::OutOfRange if is_about_size(status.message()) => Failure::TooLarge,
         Code::Cancelled
@@ -83,7 +93,7 @@ pub(crate) fn of_grpc(reply: &Reply, scrub: impl Fn(&str) -> String) -> Outcome 
         SendError::new(failure, format_args!("gRPC {:?}: {}", status.code(), scrub(status.message())));
     let equal =
         grpc::CODES.iter().find(|(_, code)| *code == status.code()).map_or(500, |(status, _)| *status);
-    Err(error.with_status(equal).retry_after(hint))
+    error.with_status(equal).retry_after(hint)
 }
 
 fn is_about_size(message: &str) -> bool {

@@ -11,7 +11,6 @@ use pipespan_core::{
 };
 use pipespan_net::server::{Handler, Rejection, Request, Response, media_type, reply, text};
 use prost::Message;
-use tonic::Code;
 use tonic_types::{ErrorDetails, StatusExt};
 
 use crate::{JSON, PROTOBUF, grpc, json};
@@ -122,8 +121,7 @@ impl OtlpHandler {
             reason = message,
             "Refused an OTLP request"
         );
-        let code =
-            grpc::CODES.iter().find(|(equal, _)| status == *equal).map_or(Code::Internal, |(_, code)| *code);
+        let code = grpc::code_of(status);
         if self.transport == Transport::Grpc && is_grpc(head) {
             let mut response = reply(StatusCode::OK, grpc::CONTENT_TYPE, "");
             // Clients retry RESOURCE_EXHAUSTED only if it comes with a delay.
@@ -163,10 +161,10 @@ fn passed_on(refusal: Refusal) -> Rejection {
     Rejection::new(StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), refusal)
 }
 
-fn is_grpc(head: &Parts) -> bool {
+pub(crate) fn is_grpc(head: &Parts) -> bool {
     matches!(&media_type(&head.headers)[..], grpc::CONTENT_TYPE | "application/grpc+proto")
 }
 
-fn unsupported_type(expected: &str) -> Rejection {
+pub(crate) fn unsupported_type(expected: &str) -> Rejection {
     Rejection::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("the Content-Type must be {expected}"))
 }

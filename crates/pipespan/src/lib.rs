@@ -69,5 +69,22 @@ pub fn components() -> Registry {
     pipespan_kafka::register(&mut registry);
     pipespan_connector::register(&mut registry);
     pipespan_extension::register(&mut registry);
+    name_missing_features(&mut registry);
     registry
+}
+
+fn name_missing_features(registry: &mut Registry) {
+    let optional =
+        [("otelarrow", "arrow", cfg!(feature = "arrow")), ("kafka", "kafka", cfg!(feature = "kafka"))];
+    for (name, missing, _) in optional.into_iter().filter(|(_, _, is_built)| !is_built) {
+        // The command replaces this binary, so it must keep the features that this one has.
+        let wanted = optional.iter().filter(|(_, feature, is_built)| *is_built || *feature == missing);
+        let features = wanted.map(|(_, feature, _)| *feature).collect::<Vec<_>>().join(",");
+        let advice = format!(
+            "it needs the Cargo feature `{missing}`, which this build lacks: \
+             `cargo install --locked --path crates/pipespan --features {features}`"
+        );
+        registry.leave_out("receivers", name, advice.clone());
+        registry.leave_out("exporters", name, advice);
+    }
 }

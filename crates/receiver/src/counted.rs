@@ -11,7 +11,8 @@ struct Counted {
     failed: Counter,
 }
 
-pub(crate) fn counted(context: &Context<'_>, transport: &str, signal: Signal, next: Next) -> Next {
+/// `next`, with the counters of the receiver that is being built.
+pub fn counted(context: &Context<'_>, transport: &str, signal: Signal, next: Next) -> Next {
     let labels = [("receiver", context.id()), ("transport", transport)];
     let counter = |what| context.counter(&format!("otelcol_receiver_{what}_{}", signal.items()), &labels);
     Arc::new(Counted {

@@ -12,6 +12,8 @@ mod otlp;
 mod webhook;
 
 pub use bitbucket::Bitbucket;
+#[doc(hidden)]
+pub use counted::counted;
 pub use github::Github;
 pub use gitlab::Gitlab;
 use pipespan_core::{Registry, Signal};

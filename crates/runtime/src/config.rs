@@ -210,6 +210,7 @@ fn declared(
 fn unknown_type(kind: &str, section: &str, registry: &Registry) -> String {
     let advice =
         match (section, kind, SECTIONS.into_iter().find(|other| registry.find(other, kind).is_some())) {
+            _ if let Some(advice) = registry.left_out(section, kind) => advice.into(),
             ("exporters", "logging", _) => "the Go collector replaced it with `debug`".into(),
             (_, _, Some(other)) => format!("there is one of that name among the {other}"),
             _ => suggest(kind, registry.types(section).map(|factory| factory.name())),

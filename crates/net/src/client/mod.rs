@@ -2,6 +2,7 @@
 
 mod config;
 mod connector;
+mod stream;
 mod url;
 
 use std::sync::Arc;
@@ -11,13 +12,14 @@ use bytes::Bytes;
 pub use config::ClientConfig;
 use connector::{Connector, Proxies};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Either, Full};
 use hyper_util::client::legacy;
 use pipespan_core::{config::REDACTED, text::with_causes};
+pub use stream::Replies;
 pub use url::Url;
 
-use crate::auth::ClientAuth;
 pub use crate::headers::header;
+use crate::{Pipe, auth::ClientAuth};
 
 /// The most of a reply that is read, as OTLP recommends.
 const MAX_REPLY_BYTES: usize = 4 << 20;
@@ -40,7 +42,7 @@ pub struct Reply {
 
 /// A pool of connections. It follows no redirect, so credentials go only where they were meant to.
 pub struct Client {
-    pool: legacy::Client<Connector, Full<Bytes>>,
+    pool: legacy::Client<Connector, Either<Full<Bytes>, Pipe>>,
     proxies: Arc<Proxies>,
     headers: HeaderMap,
     auth: Option<ClientAuth>,
@@ -55,15 +57,13 @@ impl Client {
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<Reply, NoReply> {
-        let mut request = http::Request::new(Full::new(body));
+        let mut request = http::Request::new(Either::Left(Full::new(body)));
         (*request.method_mut(), *request.uri_mut()) = (method, url.uri.clone());
         *request.headers_mut() = self.credentials(url);
         request.headers_mut().extend(headers);
         if let Some(login) = self.proxies.login_for_plain(&url.uri) {
             request.headers_mut().insert(header::PROXY_AUTHORIZATION, login);
         }
-        let failed =
-            |error: &(dyn std::error::Error + 'static)| NoReply(with_causes(error.source().unwrap_or(error)));
         let (head, mut incoming) =
             self.pool.request(request).await.map_err(|error| failed(&error))?.into_parts();
         let (mut headers, mut body) = (head.headers, Vec::new());
@@ -107,6 +107,10 @@ impl Client {
         }
         headers
     }
+}
+
+fn failed(error: &(dyn std::error::Error + 'static)) -> NoReply {
+    NoReply(with_causes(error.source().unwrap_or(error)))
 }
 
 /// The `Authorization` value for a user and password.

@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{Rejection, config::Policy, connection::Exchange, header_text, is_loopback_host};
+use super::{Rejection, config::Policy, connection::Exchange, header_text, is_loopback_host, stream};
 use crate::Compression;
 
 /// A sender that takes longer than this gives up its share when another request needs it.
@@ -60,6 +60,7 @@ pub struct Request {
     pub head: Parts,
     pub(super) identity: Vec<(String, String)>,
     pub(super) exchange: Option<Exchange>,
+    pub(super) terms: stream::Terms,
     peer: Option<SocketAddr>,
     body: AnyBody,
     ended: bool,
@@ -82,6 +83,7 @@ impl Request {
             head,
             identity,
             exchange: None,
+            terms: stream::Terms::default(),
             peer,
             body,
             ended: false,
@@ -230,6 +232,17 @@ impl Request {
         let message =
             format!("the request is too large{when}: the limit is {max_body} bytes (`{max_body_key}`)");
         Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    }
+
+    /// Another request from this sender, with the same head and limits.
+    pub(super) fn sibling(&self, body: AnyBody) -> Request {
+        let request = http::Request::from_parts(self.head.clone(), body);
+        let sibling = Request::new(request, self.peer, self.policy.clone(), self.budget.clone());
+        Request { exchange: self.exchange.as_ref().map(Exchange::another), ..sibling }
+    }
+
+    pub(super) fn take_body(&mut self) -> AnyBody {
+        std::mem::take(&mut self.body)
     }
 
     pub(super) fn finish(self) {

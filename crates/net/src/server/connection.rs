@@ -50,6 +50,10 @@ impl Exchange {
         Exchange { connection: connection.clone(), protected: false }
     }
 
+    pub(super) fn another(&self) -> Exchange {
+        Exchange::begin(&self.connection)
+    }
+
     /// The sender has done its part, so the connection is no longer one to evict.
     pub(super) fn protect(&mut self) {
         self.connection.state.lock().protected += usize::from(!self.protected);

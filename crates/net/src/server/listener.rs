@@ -27,6 +27,7 @@ use super::{
     config::Limits,
     connection::{self, Connections, Exchange},
     route::Route,
+    stream::Lease,
     text,
 };
 use crate::{Refreshed, tls::ServerTls};
@@ -48,6 +49,7 @@ pub(super) struct Site {
     pub(super) tls: Option<Arc<Refreshed<TlsAcceptor>>>,
     budget: Arc<Budget>,
     requests: TaskTracker,
+    lease: Arc<Lease>,
 }
 
 /// Gathers a site while the graph is built, and puts it on the listener when the graph starts.
@@ -116,12 +118,14 @@ impl Service for Mount {
         let (routes, limits) = &mut *self.gathered.lock();
         let site = self.site.get_or_init(|| {
             let (routes, budget) = (std::mem::take(routes), Budget::new(limits.bytes_in_flight));
+            let requests = TaskTracker::new();
             Arc::new(Site {
                 routes,
                 limits: *limits,
                 tls: self.acceptor.clone(),
                 budget,
-                requests: TaskTracker::new(),
+                lease: Lease::new(&requests, limits.idle),
+                requests,
             })
         });
         *self.listener.site.write() = Some(site.clone());
@@ -139,6 +143,7 @@ impl Service for Mount {
         }
         // Half of the time is left for the queues, however slow a sender is.
         let halfway = deadline - deadline.saturating_duration_since(Instant::now()) / 2;
+        site.lease.end();
         site.requests.close();
         let _ = timeout_at(halfway, site.requests.wait()).await;
         if !has_successor {
@@ -231,6 +236,7 @@ impl Site {
         };
         let mut request = Request::new(request, Some(peer), route.policy.clone(), self.budget.clone());
         request.exchange = Some(exchange);
+        request.terms.lease = Some(self.lease.clone());
         route.serve(request).await
     }
 }

@@ -8,6 +8,7 @@ mod embedded;
 mod endpoint;
 mod listener;
 mod route;
+mod stream;
 
 pub use body::Request;
 use bytes::Bytes;
@@ -21,6 +22,7 @@ use pipespan_core::{
     config::{ConfigError, Section},
     wire::DecodeError,
 };
+pub use stream::Stream;
 
 /// A reply.
 pub type Response = http::Response<BoxBody<Bytes, std::convert::Infallible>>;

@@ -38,8 +38,8 @@ impl Route {
             let with_params =
                 (!self.policy.auth_params.is_empty()).then(|| self.headers_with_params(request));
             let identity = auth.check(with_params.as_ref().unwrap_or(&request.head.headers)).await;
-            request.identity = identity
-                .ok_or_else(|| Rejection::new(StatusCode::UNAUTHORIZED, "missing or wrong credentials"))?;
+            request.identity = identity.ok_or_else(unauthorized)?;
+            request.terms.auth = Some((auth.clone(), with_params));
         }
         self.handler.handle(request).await
     }
@@ -53,4 +53,8 @@ impl Route {
         }
         all
     }
+}
+
+pub(super) fn unauthorized() -> Rejection {
+    Rejection::new(StatusCode::UNAUTHORIZED, "missing or wrong credentials")
 }

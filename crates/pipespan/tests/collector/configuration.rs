@@ -186,3 +186,17 @@ fn a_public_config_is_valid_or_refused_by_naming_what_we_lack() {
         );
     }
 }
+
+#[test]
+fn a_component_of_a_feature_that_the_binary_lacks_comes_with_the_command_to_install_it() {
+    let built = [cfg!(feature = "arrow"), cfg!(feature = "kafka")];
+    for ((name, feature), is_built) in [("otelarrow", "arrow"), ("kafka", "kafka")].into_iter().zip(built) {
+        let features = if built.contains(&true) { "arrow,kafka" } else { feature };
+        let command = format!("`cargo install --locked --path crates/pipespan --features {features}`");
+        for section in ["receivers", "exporters"] {
+            let setup = setup(&format!("{section}: {{{name}/gateway: }}"));
+            let error = setup.run(&["validate", "--config", "config.yaml"]).failure();
+            assert_eq!(error.contains(&command), !is_built, "{error}");
+        }
+    }
+}
