@@ -7,7 +7,7 @@ use otel_arrow_dfe_pdata::{
     arrow::{
         array::{ArrayRef, RecordBatch},
         buffer::Buffer,
-        datatypes::{DataType, SchemaRef},
+        datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef},
         ipc::{self, convert::fb_to_schema, reader},
     },
     proto::opentelemetry::arrow::v1::{ArrowPayload, ArrowPayloadType},
@@ -84,11 +84,7 @@ impl Stream {
             let (body, after) = after.split_at_checked(message.bodyLength() as usize).ok_or(CUT_OFF)?;
             rest = after;
             if let Some(schema) = message.header_as_schema() {
-                let schema = fb_to_schema(schema);
-                if !schema.fields().iter().all(|field| is_known(field.data_type())) {
-                    return Err(Fault::Malformed("a column has a type that traces do not use"));
-                }
-                self.schema = Some(Arc::new(schema));
+                self.schema = Some(Arc::new(Schema::new(checked(fb_to_schema(schema).fields())?)));
                 continue;
             }
             let schema = self.schema.clone().ok_or(Fault::Malformed("a table came before its schema"))?;
@@ -139,15 +135,24 @@ fn reserve(table: ipc::RecordBatch<'_>, body: &[u8], room: &mut Room) -> Result<
     Ok(before - room.left)
 }
 
-fn is_known(kind: &DataType) -> bool {
+/// The columns, if traces use their types. All may be null, since Go writes nulls where its schema allows none.
+fn checked(fields: &Fields) -> Result<Fields, Fault> {
     use DataType::*;
-    match kind {
-        Struct(fields) => fields.iter().all(|field| is_known(field.data_type())),
-        Dictionary(_, values) => !values.is_nested() && is_known(values),
-        FixedSizeBinary(width) => matches!(width, 8 | 16),
-        other => {
-            other.is_integer()
-                || matches!(other, Float64 | Boolean | Utf8 | Binary | Timestamp(..) | Duration(_))
-        }
-    }
+    let is_flat = |kind: &DataType| {
+        kind.is_integer()
+            || matches!(
+                kind,
+                Float64 | Boolean | Utf8 | Binary | FixedSizeBinary(8 | 16) | Timestamp(..) | Duration(_)
+            )
+    };
+    let field = |field: &FieldRef| {
+        let kind = match field.data_type() {
+            Struct(fields) => Struct(checked(fields)?),
+            kind @ Dictionary(_, values) if is_flat(values) => kind.clone(),
+            kind if is_flat(kind) => kind.clone(),
+            _ => return Err(Fault::Malformed("a column has a type that traces do not use")),
+        };
+        Ok(Field::clone(field).with_data_type(kind).with_nullable(true))
+    };
+    fields.iter().map(field).collect()
 }

@@ -47,7 +47,7 @@ fn gateway(port: u16, backend: &Backend) -> (Setup, Collector) {
 fn go(from: u16, to: u16, arrow: serde_json::Value) -> Server {
     let receiver = json!({"protocols": {"grpc": {"endpoint": format!("127.0.0.1:{from}")}}});
     let exporter = json!({
-        "endpoint": format!("127.0.0.1:{to}"), "tls": {"insecure": true}, "arrow": arrow, "timeout": "1m",
+        "endpoint": format!("127.0.0.1:{to}"), "tls": {"insecure": true}, "arrow": arrow, "timeout": "20s",
         "sending_queue": {"enabled": false}, "retry_on_failure": {"enabled": false},
     });
     let server = Server::start(
