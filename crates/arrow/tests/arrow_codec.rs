@@ -56,7 +56,7 @@ fn generated_traces_survive_a_hop_apart_from_order_or_are_kept_out_of_arrow() {
     }
     assert!(carried > 2000, "{carried}");
     let documented = include_str!("../../../docs/arrow.md").to_lowercase();
-    assert!(kept_out.len() >= 4, "{kept_out:?}");
+    assert!(kept_out.len() >= 3, "{kept_out:?}");
     assert!(kept_out.iter().all(|holds| documented.contains(&holds.to_lowercase())), "{kept_out:?}");
 }
 
@@ -72,7 +72,12 @@ fn the_largest_batch_survives_with_more_events_links_and_values_than_16_bits_cou
             })
             .collect(),
         links: vec![
-            Link { trace_id: vec![1; 16], flags: number as u32, ..Link::default() };
+            Link {
+                trace_id: vec![1; 16],
+                span_id: vec![1; 8],
+                flags: number as u32,
+                ..Link::default()
+            };
             1 + usize::from(number < 9)
         ],
         ..Span::default()

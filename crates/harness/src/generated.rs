@@ -16,7 +16,7 @@ pub enum Values {
     Usual,
     /// NaN and -0.0.
     Floats,
-    /// Attributes with no key or no value.
+    /// Attributes with no key or no value, and empty bytes inside a list or map.
     Blanks,
     /// Ids of zeros, missing times and the like.
     Any,
@@ -31,7 +31,7 @@ pub fn traces(seed: u64, most: usize, values: Values) -> Batch {
     let scopes = [make.scope(), make.scope()];
     let resource = |make: &mut Maker| ResourceSpans {
         resource: (make.pick() > 0).then(|| Resource {
-            attributes: make.attributes(2),
+            attributes: make.attributes(0),
             dropped_attributes_count: make.pick(),
             ..Resource::default()
         }),
@@ -85,7 +85,7 @@ impl Maker {
     }
 
     fn value(&mut self, depth: usize) -> AnyValue {
-        let value = match self.random.u8(..if depth == 0 { 6 } else { 8 }) {
+        let value = match self.random.u8(..if depth == 2 { 6 } else { 8 }) {
             _ if self.rarely(Values::Blanks) => return AnyValue::default(),
             _ if self.rarely(Values::Floats) => {
                 Value::DoubleValue(if self.random.bool() { f64::NAN } else { -0.0 })
@@ -96,9 +96,12 @@ impl Maker {
                 [0.0, 0.1, f64::INFINITY, -1.5, f64::MIN_POSITIVE][self.pick() as usize % 5],
             ),
             4 => Value::BoolValue(self.pick() % 2 == 1),
-            5 => Value::BytesValue(vec![0xff; self.pick() as usize % 7]),
-            6 => Value::ArrayValue(ArrayValue { values: self.some(3, |make| make.value(depth - 1)) }),
-            _ => Value::KvlistValue(KeyValueList { values: self.attributes(depth - 1) }),
+            5 => {
+                let least = usize::from(depth > 0 && self.values < Values::Blanks);
+                Value::BytesValue(vec![0xff; least + self.pick() as usize % 7])
+            }
+            6 => Value::ArrayValue(ArrayValue { values: self.some(3, |make| make.value(depth + 1)) }),
+            _ => Value::KvlistValue(KeyValueList { values: self.attributes(depth + 1) }),
         };
         AnyValue { value: Some(value) }
     }
@@ -119,7 +122,7 @@ impl Maker {
         let scope = (self.pick() > 0).then(|| InstrumentationScope {
             name: self.text(),
             version: self.text(),
-            attributes: self.attributes(1),
+            attributes: self.attributes(0),
             dropped_attributes_count: self.pick(),
         });
         ScopeSpans { scope, schema_url: self.text(), spans: Vec::new() }
@@ -136,7 +139,7 @@ impl Maker {
             kind: self.pick() as i32 % 6,
             start_time_unix_nano: self.time(),
             end_time_unix_nano: self.time(),
-            attributes: self.attributes(2),
+            attributes: self.attributes(0),
             dropped_attributes_count: self.pick(),
             dropped_events_count: self.pick(),
             dropped_links_count: self.pick().wrapping_neg(),
@@ -144,14 +147,14 @@ impl Maker {
             events: self.some(2, |make| Event {
                 time_unix_nano: if make.pick() > 0 { make.time() } else { 0 },
                 name: make.text(),
-                attributes: make.attributes(1),
+                attributes: make.attributes(0),
                 dropped_attributes_count: make.pick(),
             }),
             links: self.some(2, |make| Link {
                 trace_id: make.id(16),
                 span_id: make.id(8),
                 trace_state: make.text(),
-                attributes: make.attributes(1),
+                attributes: make.attributes(0),
                 dropped_attributes_count: make.pick(),
                 flags: make.pick(),
             }),

@@ -44,10 +44,7 @@ fn span(span: &Span) -> Fit {
     span.events.iter().try_for_each(|event| attributes(&event.attributes))?;
     span.links.iter().try_for_each(|link| {
         // Links are tied to their spans by runs of one trace id, and only Go counts a missing one as a run.
-        require(
-            is_set(&link.trace_id) && is_kept(&&link.span_id),
-            "a link with no trace id, or an id of zeros",
-        )?;
+        require(is_set(&link.trace_id) && is_set(&link.span_id), "a link that lacks an id")?;
         attributes(&link.attributes)
     })
 }
