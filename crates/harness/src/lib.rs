@@ -7,6 +7,7 @@ mod collector;
 mod data;
 pub mod generated;
 mod sender;
+mod varied;
 
 use std::{
     path::PathBuf,
@@ -17,6 +18,7 @@ pub use backend::{Backend, Received, Verdict};
 pub use collector::{Collector, Output, Setup};
 pub use data::{numbered_span, request_of, sign};
 pub use sender::{Reply, Request, get, post};
+pub use varied::varied_spans;
 
 /// How long a test waits for a condition before it fails.
 pub const PATIENCE: Duration = Duration::from_secs(60);
