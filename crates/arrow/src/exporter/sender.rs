@@ -85,7 +85,10 @@ impl ArrowSender {
         let mut has_been_cut_off = false;
         let ending = loop {
             match self.stream().send(&self.caller, &tables).await {
-                Outcome::Answered(status) => return Some(self.verdict(&status)),
+                Outcome::Answered(status) if status.code() == Code::Ok => {
+                    return Some(Ok(Accepted::default()));
+                }
+                Outcome::Answered(status) => return Some(Err(self.caller.error(&status))),
                 Outcome::Unsent => {}
                 // Peers end their streams to reload, so a new one is worth a try at once.
                 Outcome::Ended(status) if is_passing(&status) && !has_been_cut_off => has_been_cut_off = true,
@@ -106,15 +109,14 @@ impl ArrowSender {
         }
         None
     }
+}
 
-    fn verdict(&self, status: &Status) -> Result<Accepted, SendError> {
-        if status.code() == Code::Ok {
-            return Ok(Accepted::default());
-        }
-        let error = self.caller.error(status);
-        // In OTLP a delay marks this code as passing, and a batch's status has no place for one.
-        let is_busy = status.code() == Code::ResourceExhausted && error.failure() != Failure::TooLarge;
-        Err(if is_busy { SendError::new(Failure::Transient, error).with_status(429) } else { error })
+/// In OTLP only a delay marks `RESOURCE_EXHAUSTED` as passing. A batch's status has no place for one, and Go's
+/// Arrow receiver gives none when it is busy.
+fn retried_if_busy(error: SendError) -> SendError {
+    match (error.failure(), error.status()) {
+        (Failure::Blocked, Some(429)) => SendError::new(Failure::Transient, error).with_status(429),
+        _ => error,
     }
 }
 
@@ -129,9 +131,10 @@ impl Sender for ArrowSender {
         for mut part in batch.split(MAX_SPANS).into_iter().filter(|part| !part.is_empty()) {
             let (spans, verdict) = (part.len(), self.over_arrow(&mut part).await);
             let accepted = match verdict {
-                Some(verdict) => verdict?,
-                None => self.plain.send(part).await.inspect(|_| self.sent_plain.add(spans))?,
+                Some(verdict) => verdict,
+                None => self.plain.send(part).await.inspect(|_| self.sent_plain.add(spans)),
             };
+            let accepted = accepted.map_err(retried_if_busy)?;
             all = Accepted::partly(all.rejected + accepted.rejected, all.message + &accepted.message);
         }
         Ok(all)

@@ -45,7 +45,12 @@ fn gateway(port: u16, backend: &Backend) -> (Setup, Collector) {
 
 /// Go's receiver on one port, joined with no queue to Go's exporter to another.
 fn go(from: u16, to: u16, arrow: serde_json::Value) -> Server {
-    let receiver = json!({"protocols": {"grpc": {"endpoint": format!("127.0.0.1:{from}")}}});
+    go_with(json!({}), from, to, arrow)
+}
+
+fn go_with(admission: serde_json::Value, from: u16, to: u16, arrow: serde_json::Value) -> Server {
+    let receiver =
+        json!({"admission": admission, "protocols": {"grpc": {"endpoint": format!("127.0.0.1:{from}")}}});
     let exporter = json!({
         "endpoint": format!("127.0.0.1:{to}"), "tls": {"insecure": true}, "arrow": arrow, "timeout": "20s",
         "sending_queue": {"enabled": false}, "retry_on_failure": {"enabled": false},
@@ -126,6 +131,19 @@ fn go_hears_our_refusals_outlives_our_reload_and_sends_logs_as_otlp() {
     assert_eq!(post(&agent.url("/v1/logs"), log).send().status, 200);
     let last: Batch = backend.accepted().pop().unwrap().batch;
     assert_eq!((last.signal(), last.len()), (Signal::Logs, 1));
+}
+
+#[test]
+#[ignore = "needs .ci/full"]
+fn a_batch_that_go_is_too_busy_for_may_be_sent_again() {
+    let ([middle, last], backend) = (free_ports(), Backend::start(Verdict::Stall));
+    let admission = json!({"request_limit_mib": 1, "waiting_limit_mib": 0});
+    let _peers = (gateway(last, &backend), go_with(admission, middle, last, json!({"disabled": true})));
+    let [(_setup, first), (_other, second)] = [(); 2].map(|()| agent(middle, DIRECT));
+    let held = post(&first.url("/v1/traces"), request_of(1..=900));
+    std::thread::spawn(move || held.try_send());
+    until("the first batch", || backend.attempts() > 0);
+    assert_eq!(post(&second.url("/v1/traces"), request_of(1..=900)).send().status, 429);
 }
 
 /// Sends through an agent with a queue while `peer` is killed and started again, each time with batches unanswered.

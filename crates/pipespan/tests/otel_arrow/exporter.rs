@@ -161,3 +161,21 @@ fn a_stream_needs_tls_and_a_token_that_is_still_good() {
     far.write("tokens", "another\n");
     until("the open stream to be refused", || send(&agent, [3]) == 401);
 }
+
+#[test]
+fn settings_that_go_refuses_or_that_we_lack_are_refused() {
+    let setup =
+        setup(ARROW_IN, "otelarrow: {endpoint: 'localhost:4317', arrow: {prioritizer: leastloaded4}}");
+    setup.run(&["validate", "--config", "config.yaml"]).success();
+    for (setting, words) in [
+        ("arrow.zstd.level=11", "from 1 to 10"),
+        ("arrow.max_stream_lifetime=500ms", "at least 1s"),
+        ("arrow.num_streams=0", "num_streams"),
+        ("arrow.payload_compression=gzip", "zstd"),
+        ("metadata_keys=[tenant]", "pipespan lacks"),
+    ] {
+        let setting = format!("exporters.otelarrow.{setting}");
+        let error = setup.run(&["validate", "--config", "config.yaml", "--set", &setting]).failure();
+        assert!(error.contains(words), "{error}");
+    }
+}
