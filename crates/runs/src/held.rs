@@ -151,3 +151,8 @@ pub(crate) fn pack(spans: impl IntoIterator<Item = Held>) -> Vec<ResourceSpans> 
     }
     groups.into_values().collect()
 }
+
+/// Spans with no ids cannot be told apart, or put in a run.
+pub(crate) fn has_ids(span: &Span) -> bool {
+    [&span.trace_id, &span.span_id].iter().all(|id| id.iter().any(|byte| *byte != 0))
+}

@@ -10,6 +10,7 @@ mod bitbucket;
 mod complete;
 mod config;
 mod critical_path;
+mod deployments;
 mod flaky;
 mod held;
 mod plan;

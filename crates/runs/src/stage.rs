@@ -24,8 +24,8 @@ use prost::Message;
 use crate::{
     bitbucket::Api,
     config::CicdRuns,
-    flaky,
-    held::{Held, Unpacker, pack},
+    deployments, flaky,
+    held::{Held, Unpacker, has_ids, pack},
     release::Releaser,
     worker::{Shared, Worker},
 };
@@ -74,9 +74,8 @@ struct Stage {
     incoming: Counter,
 }
 
-/// Spans with no ids cannot be told apart, or put in a run.
 fn is_held(span: &Span) -> bool {
-    [&span.trace_id, &span.span_id].iter().all(|id| id.iter().any(|byte| *byte != 0))
+    has_ids(span)
         && matches!(
             Level::of(span),
             Some(Level::Run | Level::Stage | Level::Job | Level::Step | Level::Queue | Level::Container)
@@ -147,9 +146,11 @@ impl Stage {
 #[async_trait]
 impl Consumer for Stage {
     async fn consume(&self, mut batch: Batch) -> Result<(), Refusal> {
-        let Releaser { shared, settings, next, outgoing, .. } = &*self.releaser;
+        let Releaser { shared, settings, next, outgoing, processor, .. } = &*self.releaser;
         self.incoming.add(batch.len());
-        let is_ours = |span: &Span| is_held(span) || Level::of(span) == Some(Level::Test);
+        let is_ours =
+            |span: &Span| is_held(span) || matches!(Level::of(span), Some(Level::Test | Level::Deployment));
+        let (mut deployed, mut _turn) = (HashSet::new(), None);
         let scopes = |groups: &mut Vec<_>| {
             groups
                 .iter()
@@ -172,11 +173,23 @@ impl Consumer for Stage {
             if !held.is_empty() {
                 self.hold(held, now).await?;
             }
+            if passing.iter().any(|held| deployments::bucket(held).is_some()) {
+                _turn = Some(shared.deploying.lock().await);
+                deployed = deployments::drop_repeats(&mut passing, &*shared.state).await;
+            }
             let tests = flaky::of_tests(&passing);
             flaky::mark(&mut passing, tests, &*shared.state, settings.remember).await;
             *groups = pack(passing);
         }
         outgoing.add(batch.len());
-        if batch.is_empty() { Ok(()) } else { next.consume(batch).await }
+        if !batch.is_empty() {
+            next.consume(batch).await?;
+        }
+        if !deployed.is_empty()
+            && let Err(error) = deployments::remember(deployed, &*shared.state, settings.remember).await
+        {
+            tracing::warn!(processor, %error, "Cannot note a deployment; a repeat of it would go on too");
+        }
+        Ok(())
     }
 }

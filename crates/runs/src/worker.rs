@@ -37,6 +37,8 @@ pub(crate) struct Shared {
     pub(crate) closed: AtomicBool,
     /// Why the last spans could not be held.
     pub(crate) trouble: Mutex<Option<String>>,
+    /// Held while deployment spans go on, so that a repeat waits for the outcome of the first.
+    pub(crate) deploying: tokio::sync::Mutex<()>,
     is_stored: bool,
     /// Held by the one worker that may release.
     turn: tokio::sync::Mutex<()>,
@@ -45,8 +47,8 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub(crate) fn new(state: Arc<dyn RunState>, is_stored: bool) -> Shared {
-        let (changed, closed, trouble, turn, generation) = Default::default();
-        Shared { state, changed, closed, trouble, is_stored, turn, generation }
+        let (changed, closed, trouble, deploying, turn, generation) = Default::default();
+        Shared { state, changed, closed, trouble, deploying, is_stored, turn, generation }
     }
 }
 
