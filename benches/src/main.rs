@@ -1,6 +1,8 @@
 //! Measures the release binary that lies beside this one. `benches/run` builds both.
 
 mod history;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod load;
 mod queue;
 mod runs;
@@ -17,6 +19,8 @@ const ALL: &[(&str, fn())] = &[
     ("open-runs", runs::open_runs),
     ("large-run", runs::large_run),
     ("history", history::reports),
+    #[cfg(feature = "kafka")]
+    ("kafka", kafka::edge_and_consumer),
 ];
 
 fn main() {

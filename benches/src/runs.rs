@@ -11,7 +11,7 @@ use crate::{
     setup,
 };
 
-const PROTOBUF: &str = "content-type: application/x-protobuf\r\n";
+pub const PROTOBUF: &str = "content-type: application/x-protobuf\r\n";
 
 fn completing(backend: &Backend) -> Setup {
     setup(&format!(
@@ -29,7 +29,7 @@ service:
 }
 
 /// Span 0 is the run. Every tenth after it is a job, in chains of five at a time, and the others are steps.
-fn span(run: u64, number: u64) -> Span {
+pub fn span(run: u64, number: u64) -> Span {
     let job = number.saturating_sub(1) / 10 * 10 + 1;
     let (level, parent) = match number {
         0 => ("run", None),

@@ -2,6 +2,11 @@
 //!
 //! The tests are ignored by a plain `cargo test`. `crates/interop/run` installs the programs and runs them.
 
+#[cfg(feature = "kafka")]
+pub mod kafka;
+#[cfg(feature = "kafka")]
+mod kafka_topics;
+
 use std::{
     net::TcpListener,
     path::{Path, PathBuf},

@@ -173,7 +173,7 @@ impl Sink {
 impl Subscriber for Logger {
     /// The libraries' own debug lines can hold headers, and so secrets.
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
-        let is_library = ["h2", "hyper", "tonic", "tower", "rustls", "opentelemetry"]
+        let is_library = ["h2", "hyper", "tonic", "tower", "rustls", "opentelemetry", "krafka"]
             .iter()
             .any(|name| metadata.target().starts_with(name));
         if is_library || !metadata.is_event() { Interest::never() } else { Interest::sometimes() }

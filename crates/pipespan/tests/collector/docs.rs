@@ -14,6 +14,17 @@ exporters: {nop/base: }
 service: {pipelines: {traces/base: {receivers: [nop/base], exporters: [nop/base]}}}
 ";
 
+/// The components that need a Cargo feature, and whether this build has it.
+const OPTIONAL: &[(&str, &str, bool)] =
+    &[("kafka", "kafka", cfg!(feature = "kafka")), ("otelarrow", "arrow", cfg!(feature = "arrow"))];
+
+/// A feature that this block needs and this build lacks.
+fn absent_feature(block: &str) -> Option<&'static str> {
+    let names =
+        |component: &str| block.lines().any(|line| line.trim().split([':', '/']).next() == Some(component));
+    OPTIONAL.iter().find(|(component, _, is_on)| !is_on && names(component)).map(|(_, feature, _)| *feature)
+}
+
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
@@ -47,6 +58,11 @@ fn every_yaml_block_is_a_valid_config_or_part_of_one() {
             .skip(1)
             .map(|rest| rest.split("```").next().unwrap())
         {
+            if let Some(feature) = absent_feature(block) {
+                let page = page.file_name().unwrap().display();
+                pipespan_harness::skipped(&format!("a block in {page} needs the feature `{feature}`"));
+                continue;
+            }
             let base = if block.starts_with("# with: collector-config.yaml") {
                 include_str!("../../collector-config.yaml")
             } else {

@@ -1,0 +1,79 @@
+//! TLS and SASL.
+
+use pipespan_interop::kafka::{PASSWORD, USER};
+
+use super::*;
+
+const DEBUG: &[&str] = &["--set", "service.telemetry.logs.level=debug"];
+
+fn login(mechanism: &str, password: &str) -> String {
+    format!("auth: {{sasl: {{mechanism: {mechanism}, username: {USER}, password: {password}}}}}")
+}
+
+fn trusting(more: &str) -> String {
+    format!("tls: {{ca_file: '{}', {more}}}", BROKER.path("ca.pem").display())
+}
+
+#[test]
+#[ignore = "needs .ci/full"]
+fn spans_pass_with_each_kind_of_login_and_no_password_is_shown() {
+    // As an editor on Windows saves it.
+    let saved = std::fs::read_to_string(BROKER.path("client.pem")).unwrap().replace('\n', "\r\n");
+    let ways = [
+        (Listener::MutualTls, trusting("cert_file: client.pem, key_file: client.pem")),
+        (Listener::Sasl, login("PLAIN", PASSWORD)),
+        (Listener::Sasl, login("SCRAM-SHA-256", PASSWORD) + ", tls: {insecure: true}"),
+        (Listener::SaslTls, login("SCRAM-SHA-512", PASSWORD) + ", " + &trusting("")),
+        (Listener::SaslTls, login("PLAIN", PASSWORD) + ", tls: {insecure_skip_verify: true}"),
+    ];
+    for ((listener, security), number) in ways.into_iter().zip(1..) {
+        let (address, topic, backend) =
+            (BROKER.address(listener), format!("secured-{number}"), Backend::start(Verdict::Accept));
+        BROKER.create(&topic, (1, 1), &[]);
+        let setups = [
+            edge(&format!("{}, {security}", writing(&address, &topic))),
+            consumer(&format!("{}, {security}", reading(&address, &topic)), &backend),
+        ];
+        setups.iter().for_each(|setup| setup.write("client.pem", format!("\u{feff}{saved}")));
+        let collectors = setups.each_ref().map(|setup| setup.start_with(DEBUG));
+        assert_eq!(send(&collectors[0], [number]), 200, "{security}");
+        assert_eq!(backend.wait_for_numbers(1), [number]);
+        let printed =
+            setups.each_ref().map(|setup| setup.run(&["print-config", "--config", "config.yaml"]).success());
+        assert!(!(collectors.map(Collector::stop).concat() + &printed.concat()).contains(PASSWORD));
+    }
+}
+
+#[test]
+#[ignore = "needs .ci/full"]
+fn a_failed_login_or_handshake_gives_503_and_its_cause() {
+    BROKER.create("barred", (1, 1), &[]);
+    let stranger = Broker::prepare();
+    let ways = [
+        (Listener::Sasl, login("PLAIN", "hunter2"), "uthentication"),
+        (Listener::Sasl, login("SCRAM-SHA-512", "hunter2"), "uthentication"),
+        (Listener::MutualTls, trusting(""), "Kafka topic barred"),
+        (
+            Listener::SaslTls,
+            format!("tls: {{ca_file: '{}'}}", stranger.path("ca.pem").display()),
+            "certificate",
+        ),
+        (Listener::SaslTls, trusting("server_name_override: other.example.com"), "certificate"),
+    ];
+    for (listener, security, cause) in ways {
+        let setup = edge(&format!("{}, {security}", writing(&BROKER.address(listener), "barred")));
+        let edge = setup.start_with(DEBUG);
+        let reply = post(&edge.url("/v1/traces"), request_of([1])).send();
+        let log = edge.stop();
+        assert!(reply.status == 503 && log.contains(cause), "{security}: {reply:?}\n{log}");
+        assert!(!(log + &reply.body).contains("hunter2"));
+    }
+    assert!(BROKER.messages("barred").is_empty());
+    let missing = edge(&(writing(&plain(), "barred") + ", tls: {ca_file: nowhere.pem}"));
+    assert!(
+        missing
+            .run(&["--config", "config.yaml", "--set", "service.telemetry.metrics.level=none"])
+            .failure()
+            .contains("nowhere.pem")
+    );
+}
