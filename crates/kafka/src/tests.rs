@@ -113,6 +113,7 @@ fn what_is_lacking_or_wrong_is_refused_by_name() {
             "would undo",
         ),
         (error::<KafkaReceiver>("group_rebalance_strategies: [sticky]"), "lacks this strategy"),
+        (error::<KafkaExporter>("producer: {linger: 5s}"), "longer than `producer.linger`"),
         (error::<KafkaReceiver>("session_timeout: 2s"), "less than `session_timeout`"),
         (error::<KafkaReceiver>("traces: {exclude_topics: [a]}"), "only to `topics` that are patterns"),
     ] {

@@ -114,6 +114,20 @@ fn a_batch_that_decompresses_beyond_the_limit_is_passed_over() {
 
 #[test]
 #[ignore = "needs .ci/full"]
+fn many_small_messages_keep_their_order_and_are_read_once() {
+    BROKER.create("many", (1, 1), &[]);
+    let writer = edge(&(writing(&plain(), "many") + ", partition_traces_by_id: true"));
+    assert_eq!(send(&writer.start(), 1..=1500), 200);
+    let backend = Backend::start(Verdict::Accept);
+    let reader = consumer(&reading(&plain(), "many"), &backend);
+    let reader = reader.start();
+    until("every commit", || BROKER.committed("many") == 1500);
+    reader.stop();
+    assert!(backend.spans().iter().map(number_of).eq(1..=1500));
+}
+
+#[test]
+#[ignore = "needs .ci/full"]
 fn a_first_start_reads_what_is_there_unless_told_not_to() {
     let backend = Backend::start(Verdict::Accept);
     let early = consumer(&reading(&plain(), "unmade"), &backend);

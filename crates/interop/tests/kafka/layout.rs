@@ -206,3 +206,44 @@ fn the_examples_are_valid_as_they_stand() {
         setup.run(&["validate", "--config", "config.yaml"]).success();
     }
 }
+
+#[test]
+#[ignore = "needs .ci/full"]
+fn what_a_job_reports_has_the_key_of_its_runs_webhooks() {
+    BROKER.create("keyed", (3, 1), &[]);
+    let setup = example("edge", &BROKER).env("BITBUCKET_WEBHOOK_SECRET", SECRET);
+    let edge = setup.start_with(&["--set", "exporters.kafka.traces.topic=keyed"]);
+    let exec = |variables: &[(&str, &str)]| {
+        let mut command = setup.command(&["exec", "--", "true"]);
+        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", edge.url("")).envs(variables.iter().copied());
+        assert!(
+            command
+                .env("OTEL_EXPORTER_OTLP_HEADERS", format!("authorization=Bearer%20{SECRET}"))
+                .status()
+                .unwrap()
+                .success()
+        );
+    };
+    let keys = || {
+        let all = BROKER.messages("keyed").into_iter();
+        let mut keys = Vec::from_iter(all.map(|it| String::from_utf8(it.key.unwrap().into()).unwrap()));
+        keys.sort();
+        keys
+    };
+    assert!(deliver(&edge.url("/github"), &Run { id: 7, attempt: 1 }.job(0)));
+    exec(&[("GITHUB_ACTIONS", "true"), ("GITHUB_REPOSITORY", "Acme/Repository-7"), ("GITHUB_RUN_ID", "7")]);
+    assert_eq!(keys(), ["acme/repository-7"; 2]);
+
+    setup.run(&["send-example", "--url", &edge.url("/bitbucket")]).success();
+    let batches = BROKER
+        .messages("keyed")
+        .into_iter()
+        .map(|it| Batch::from_protobuf(Signal::Traces, it.value.unwrap()));
+    let spans = Vec::from_iter(batches.flat_map(|batch| spans_of(batch.unwrap())));
+    let (pipeline, run) =
+        spans.iter().find_map(|span| Some((span.attributes.text("pipeline.uuid")?, span))).unwrap();
+    let before = keys().len();
+    exec(&[("BITBUCKET_PIPELINE_UUID", pipeline), ("BITBUCKET_REPO_FULL_NAME", "acme/shop")]);
+    let of_run = keys().into_iter().filter(|key| *key == hex::encode(&run.trace_id));
+    assert_eq!(of_run.count(), before - 2 + 1, "{:?}", keys());
+}

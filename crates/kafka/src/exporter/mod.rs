@@ -67,15 +67,19 @@ impl FromConfig for KafkaExporter {
             );
         }
         let header = |s: &mut Section<'_>| Ok((s.require("name")?, s.or("value", "")?));
-        let timeout = s.or("timeout", "5s")?;
+        let (timeout, producing): (Duration, _) =
+            (s.or("timeout", "5s")?, s.nested("producer", Producing::read)?);
+        if !timeout.is_zero() && timeout <= producing.linger {
+            return Err(s.error("timeout", "must be longer than `producer.linger`"));
+        }
         Ok(KafkaExporter {
-            producing: s.nested("producer", Producing::read)?,
             headers: s
                 .get_with("record_headers", |list| list.each(|it| it.section(header)))?
                 .unwrap_or_default(),
             names_signal: s.or("signal_header", false)?,
             delivery: delivery(s, timeout)?,
             cluster,
+            producing,
             topics,
             keying,
             hasher,

@@ -24,7 +24,8 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::intake::Intake;
 
-/// What may wait in all lanes together. A lane over its share is paused, and so grows by at most one fetch.
+/// A lane that holds more than its share of this is paused. As one fetch may put it far over, at twice this in
+/// all lanes together every lane is.
 const WAITING_BYTES: usize = 16 << 20;
 /// How long a lane that must end is given for its message, and then for its commit.
 const GRACE: Duration = Duration::from_secs(2);
@@ -112,9 +113,11 @@ impl Lanes {
         {
             let mut open = self.open.lock();
             let share = WAITING_BYTES / open.len().max(1);
+            let total: usize = open.values().map(|lane| lane.progress.waiting_bytes.load(SeqCst)).sum();
             for (place, lane) in open.iter_mut() {
                 let waiting = lane.progress.waiting_bytes.load(SeqCst);
-                let is_full = waiting > if lane.is_paused { share / 2 } else { share };
+                let is_full =
+                    total > 2 * WAITING_BYTES || waiting > if lane.is_paused { share / 2 } else { share };
                 if std::mem::replace(&mut lane.is_paused, is_full) != is_full {
                     changes.push((place.clone(), is_full));
                 }

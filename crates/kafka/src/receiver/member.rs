@@ -15,6 +15,7 @@ use super::{Settings, intake::Intake, lanes::Lanes, topics::Subscription};
 
 /// How often the subscription and the lag are looked at.
 const TICK: Duration = Duration::from_secs(5);
+const MESSAGES_A_POLL: usize = 256;
 const AFTER_ERROR: Duration = Duration::from_secs(1);
 
 /// On a reload the old member commits and ends before the new one joins, which would fence it.
@@ -83,7 +84,7 @@ impl Member {
             .max_partition_fetch_bytes(fetching.max_partition_bytes)
             .fetch_max_wait(fetching.max_wait)
             .max_decompressed_size(fetching.max_decompressed_bytes)
-            .max_poll_records(256)
+            .max_poll_records(MESSAGES_A_POLL as i32)
             // With a cap, what the client holds for paused partitions would stop the others.
             .max_buffered_records(0)
             .metrics_push(false)
@@ -107,16 +108,24 @@ impl Member {
             let is_draining = held_up > 0 && moved.elapsed() < Duration::from_secs(1);
             let wait =
                 if is_draining { Duration::from_millis(10) } else { self.settings().fetching.max_wait };
-            let result = match consumer.poll(wait).await {
-                Ok(messages) => {
-                    messages.into_iter().for_each(|message| self.lanes.push(message));
-                    Ok(())
-                }
-                Err(error) => self.recover(consumer, error).await,
-            };
-            if let Err(error) = result {
+            if let Err(error) = self.fetch(consumer, wait).await {
                 tracing::warn!(receiver = self.receiver(), %error, "Cannot read from Kafka");
                 sleep(AFTER_ERROR).await;
+            }
+        }
+    }
+
+    /// Takes all that one fetch brought, so that nothing waits uncounted in the client.
+    async fn fetch(&self, consumer: &Consumer, wait: Duration) -> krafka::Result<()> {
+        loop {
+            let messages = match consumer.poll(wait).await {
+                Ok(messages) => messages,
+                Err(error) => return self.recover(consumer, error).await,
+            };
+            let is_full = messages.len() == MESSAGES_A_POLL;
+            messages.into_iter().for_each(|message| self.lanes.push(message));
+            if !is_full || consumer.metrics().consumer.buffered_records == 0 {
+                return Ok(());
             }
         }
     }
