@@ -10,6 +10,8 @@ use pipespan_core::{
 
 use crate::tls::Tls;
 
+const NO_BROKERS: &str = "`brokers` is empty; name at least one, as in `kafka.example.com:9092`";
+
 type Mechanism = fn(String, String) -> AuthConfig;
 
 #[derive(Clone)]
@@ -34,7 +36,8 @@ impl Cluster {
         s.unsupported(&["profiles"])?;
         let brokers: Vec<String> = s.or("brokers", "localhost:9092")?;
         if brokers.is_empty() {
-            return Err(s.error("brokers", "name at least one broker, as in `kafka.example.com:9092`"));
+            // Go's `validate` passes a list whose variables are unset.
+            s.warn("brokers", NO_BROKERS);
         } else if brokers.iter().any(|broker| broker.contains(['/', '@'])) {
             return Err(
                 s.error("brokers", "expected `host:port`; TLS goes under `tls`, and a login under `auth`")
@@ -57,7 +60,7 @@ impl Cluster {
 
     /// Finds what would fail at every connection, such as a missing certificate.
     pub(crate) fn check(&self) -> Result<(), StartError> {
-        self.security().map(drop)
+        if self.brokers.is_empty() { Err(StartError::new(NO_BROKERS)) } else { self.security().map(drop) }
     }
 
     fn security(&self) -> Result<AuthConfig, StartError> {
@@ -119,7 +122,10 @@ fn login(s: &mut Section<'_>) -> Result<Option<(Mechanism, String, Secret)>, Con
 pub(crate) fn removed(s: &mut Section<'_>, key: &str, instead: &str) -> Result<(), ConfigError> {
     if s.keys().contains(&key) {
         s.get_with(key, |_| Ok(()))?;
-        return Err(s.error(key, format_args!("the Go collector has removed this setting; {instead}")));
+        return Err(s.error(
+            key,
+            format_args!("pipespan lacks this setting, which the Go collector has removed too; {instead}"),
+        ));
     }
     Ok(())
 }

@@ -86,13 +86,12 @@ fn error<T: FromConfig>(yaml: &str) -> String {
 #[test]
 fn what_is_lacking_or_wrong_is_refused_by_name() {
     for (yaml, expected) in [
-        ("topic: spans", "topic: the Go collector has removed"),
+        ("topic: spans", "as in `traces.topic`"),
         ("auth: {plain_text: {username: a, password: hunter2}}", "use `sasl`"),
         ("auth: {kerberos: {realm: a}}", "kerberos: pipespan lacks"),
         ("auth: {sasl: {mechanism: OAUTHBEARER, oauthbearer_token_source: a}}", "mechanism: pipespan lacks"),
         ("auth: {sasl: {mechanism: PLAIN, username: a}}", "`password` is required"),
         ("brokers: ['SASL_SSL://a:hunter2@kafka:9093']", "expected `host:port`"),
-        ("brokers: []", "at least one"),
         ("traces: {encoding: jaeger_proto}", "encoding: pipespan lacks"),
         ("tls: {min_version: '1.3'}", "min_version: the Kafka client offers"),
         ("tls: {cert_file: a.pem}", "go together"),

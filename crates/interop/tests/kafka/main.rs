@@ -106,3 +106,11 @@ fn public_configs_are_accepted_where_go_accepts_them() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs .ci/full"]
+fn a_collector_with_no_broker_named_does_not_start() {
+    let setup = edge("brokers: ['${env:UNSET}']");
+    let output = setup.run(&["--config", "config.yaml", "--set", "service.telemetry.metrics.level=none"]);
+    assert!(output.failure().contains("`brokers` is empty"));
+}
