@@ -3,6 +3,8 @@
 #[cfg(feature = "arrow")]
 mod arrow;
 mod history;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod load;
 mod queue;
 mod runs;
@@ -25,6 +27,8 @@ const ALL: &[(&str, fn())] = &[
     ("history", history::reports),
     #[cfg(feature = "arrow")]
     ("arrow", arrow::against_otlp),
+    #[cfg(feature = "kafka")]
+    ("kafka", kafka::edge_and_consumer),
 ];
 
 fn main() {
