@@ -4,6 +4,7 @@
 
 mod cicd_metrics;
 mod forward;
+mod routing;
 
 use pipespan_core::Registry;
 
@@ -11,4 +12,5 @@ use pipespan_core::Registry;
 pub fn register(registry: &mut Registry) {
     registry.connector::<cicd_metrics::CicdMetrics>("cicd_metrics");
     registry.connector::<forward::Forward>("forward");
+    registry.connector::<routing::Routing>("routing");
 }

@@ -44,7 +44,7 @@ pub mod json {
 
 /// The processors that need no runtime. Make one with [`FromConfig::from_yaml`](config::FromConfig::from_yaml).
 pub mod processors {
-    pub use pipespan_processor::{Attributes, Cicd, Filter, Redaction, Resource, Secrets};
+    pub use pipespan_processor::{Attributes, Cicd, Filter, Redaction, Resource, Secrets, Transform};
 }
 
 /// The webhook receivers, for mounting in your own server.

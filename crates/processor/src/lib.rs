@@ -14,6 +14,7 @@ mod resource;
 mod secrets;
 #[cfg(test)]
 mod testing;
+mod transform;
 
 pub use attributes::Attributes;
 pub use cicd::Cicd;
@@ -25,6 +26,7 @@ use pipespan_core::{
 pub use redaction::Redaction;
 pub use resource::Resource;
 pub use secrets::Secrets;
+pub use transform::Transform;
 
 /// Adds every processor of this crate.
 pub fn register(registry: &mut Registry) {
@@ -36,6 +38,7 @@ pub fn register(registry: &mut Registry) {
     registry.processor::<Redaction>("redaction").masking();
     registry.processor::<Resource>("resource");
     registry.processor::<Secrets>("secrets").masking();
+    registry.processor::<Transform>("transform");
 }
 
 /// The patterns under `key`. Unlike other lists, a lone one is not split at commas, which `{1,3}` has.
@@ -54,6 +57,9 @@ mod tests {
         let mut registry = pipespan_core::Registry::default();
         super::register(&mut registry);
         let names: Vec<_> = registry.types("processors").map(|factory| factory.name()).collect();
-        assert_eq!(names.join(" "), "attributes batch cicd filter memory_limiter redaction resource secrets");
+        assert_eq!(
+            names.join(" "),
+            "attributes batch cicd filter memory_limiter redaction resource secrets transform"
+        );
     }
 }

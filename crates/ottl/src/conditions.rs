@@ -1,0 +1,68 @@
+//! Conditions that drop what they match, as `filter` runs them.
+
+use std::collections::BTreeMap;
+
+use pipespan_core::{
+    Batch, Refusal, Signal,
+    config::{ConfigError, Item, Section},
+};
+
+use crate::{
+    ErrorMode, Level,
+    data::{Fate, marks, sift},
+    rule::{Rule, Source, read_groups},
+};
+
+/// Some of one signal's conditions.
+pub struct Conditions {
+    signal: Signal,
+    groups: Vec<Group>,
+}
+
+/// Outer levels go first, so that what they drop is not looked into.
+type Group = BTreeMap<Level, Vec<Rule>>;
+
+impl Conditions {
+    /// Reads a list of conditions, or of groups of them. Without `level`, each tells its own.
+    pub fn read(
+        list: &mut Item<'_>,
+        signal: Signal,
+        level: Option<Level>,
+        mode: ErrorMode,
+    ) -> Result<Conditions, ConfigError> {
+        let levels = Level::of_signal(signal);
+        let compile = |list: &mut Item<'_>, given, mode| {
+            let mut group = Group::new();
+            for source in list.each(Source::condition)? {
+                let compiler = source.compiler(given, [&source].into_iter(), levels)?;
+                group.entry(compiler.level).or_default().push(source.compile(compiler, mode)?);
+            }
+            Ok(group)
+        };
+        let group = |s: &mut Section<'_>| {
+            let (given, mode) = (Level::read(s, levels)?, mode.within(s)?);
+            Ok(s.get_with("conditions", |list| compile(list, given, mode))?.unwrap_or_default())
+        };
+        let groups = match level {
+            Some(_) => vec![compile(list, level, mode)?],
+            None => read_groups(list, |list| compile(list, None, mode), group)?,
+        };
+        Ok(Conditions { signal, groups })
+    }
+
+    /// Whether there is no condition.
+    pub fn is_empty(&self) -> bool {
+        self.groups.iter().all(Group::is_empty)
+    }
+
+    /// Drops what any condition matches, and what that leaves empty. A batch of another signal is not decoded.
+    pub fn drop_matches(&self, batch: &mut Batch) -> Result<(), Refusal> {
+        if batch.signal() == self.signal {
+            for (level, rules) in self.groups.iter().flatten() {
+                let marks = marks(batch, *level, rules)?;
+                sift(batch.data_mut(), *level, marks, Fate::Drop);
+            }
+        }
+        Ok(())
+    }
+}

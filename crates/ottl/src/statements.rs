@@ -1,0 +1,78 @@
+//! Groups of statements, as `transform` runs them.
+
+use pipespan_core::{
+    Batch, Refusal, Signal,
+    config::{ConfigError, Item, Section},
+};
+
+use crate::{
+    ErrorMode, Level,
+    data::{Scratch, visit},
+    rule::{Rule, Source, read_groups},
+};
+
+/// One signal's statements.
+pub struct Statements {
+    signal: Signal,
+    groups: Vec<Group>,
+}
+
+struct Group {
+    level: Level,
+    conditions: Vec<Rule>,
+    statements: Vec<Rule>,
+    shares_cache: bool,
+}
+
+impl Statements {
+    /// Reads a list of statements, or of groups of them.
+    pub fn read(list: &mut Item<'_>, signal: Signal, mode: ErrorMode) -> Result<Statements, ConfigError> {
+        let levels = Level::of_signal(signal);
+        let compile = |given, mode, statements: Vec<Source>, conditions: Vec<Source>| {
+            let Some(first) = statements.first() else { return Ok(None) };
+            let compiler = first.compiler(given, statements.iter().chain(&conditions), levels)?;
+            let rules =
+                |all: &[Source]| all.iter().map(|it| it.compile(compiler, mode)).collect::<Result<_, _>>();
+            let (statements, conditions) = (rules(&statements)?, rules(&conditions)?);
+            Ok(Some(Group { level: compiler.level, conditions, statements, shares_cache: false }))
+        };
+        let group = |s: &mut Section<'_>| {
+            let (given, mode) = (Level::read(s, levels)?, mode.within(s)?);
+            let shares_cache = s.get("shared_cache")?.unwrap_or(false);
+            let conditions = s.get_with("conditions", |list| list.each(Source::condition))?;
+            let statements = s.get_with("statements", |list| list.each(Source::statement))?;
+            let group = compile(given, mode, statements.unwrap_or_default(), conditions.unwrap_or_default())?;
+            Ok(group.map(|group| Group { shares_cache, ..group }))
+        };
+        let groups =
+            read_groups(list, |list| compile(None, mode, list.each(Source::statement)?, Vec::new()), group)?;
+        Ok(Statements { signal, groups: groups.into_iter().flatten().collect() })
+    }
+
+    /// Runs each group on the whole batch before the next. A batch of another signal is not decoded.
+    pub fn run(&self, batch: &mut Batch) -> Result<(), Refusal> {
+        if batch.signal() != self.signal {
+            return Ok(());
+        }
+        let (mut scratch, mut shared) = (Scratch::new(), Level::ALL.map(|_| Vec::new()));
+        for group in &self.groups {
+            let mut swap_cache = |scratch: &mut Scratch| {
+                if group.shares_cache {
+                    std::mem::swap(&mut scratch.cache, &mut shared[group.level as usize]);
+                }
+            };
+            swap_cache(&mut scratch);
+            visit(batch, group.level, &mut scratch, &mut |frame| {
+                if group.conditions.is_empty() || Rule::any(&group.conditions, frame)? {
+                    group.statements.iter().try_for_each(|statement| statement.run(frame).map(drop))?;
+                }
+                if !group.shares_cache {
+                    frame.scratch.clear_cache();
+                }
+                Ok(())
+            })?;
+            swap_cache(&mut scratch);
+        }
+        Ok(())
+    }
+}
