@@ -76,7 +76,7 @@ impl Path {
     /// Refuses a value that would nest so deeply here that the batch could not be read again.
     pub(crate) fn admits(&self, value: &Val<'_>) -> Outcome<()> {
         let depth = ENVELOPE_DEPTH + 3 * self.keys.count() + value.depth();
-        ensure(depth <= MAX_DEPTH, "the value would be nested too deeply: the limit is 25 maps")
+        ensure(depth <= MAX_DEPTH, "the value would be nested too deeply: the limit is 24 maps")
     }
 
     /// The place under `keys`, which is made if it is not there.
