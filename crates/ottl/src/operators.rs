@@ -43,8 +43,8 @@ pub(crate) fn order(a: &Val<'_>, b: &Val<'_>) -> Option<Ordering> {
         (Val::Float(a), Val::Int(b)) => a.partial_cmp(&(*b as f64)),
         (Val::Float(a), Val::Float(b)) => a.partial_cmp(b),
         (Val::Text(a), Val::Text(b)) => a.partial_cmp(b),
-        (Val::Bytes(a), Val::Bytes(b)) => a.partial_cmp(b),
         // Go reads no bytes as nil.
+        (Val::Bytes(a), Val::Bytes(b)) if a.is_empty() == b.is_empty() => a.partial_cmp(b),
         (Val::Bytes(bytes), Val::Nil) | (Val::Nil, Val::Bytes(bytes)) if bytes.is_empty() => {
             Some(Ordering::Equal)
         }

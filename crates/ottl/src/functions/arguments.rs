@@ -145,11 +145,14 @@ impl<'a> Arguments<'a> {
         pattern(&self.all[index], Kind::Regex, self.frame)
     }
 
-    /// The entries of a list. One that is written out may hold times and ids, and is evaluated lazily.
+    /// The entries of a list, or none for nil. One that is written out may hold times and ids, and is evaluated lazily.
     pub(super) fn each(self, index: usize) -> Outcome<impl Iterator<Item = Outcome<Val<'a>>>> {
         let (written, list) = match &self.all[index] {
             Argument::Value(Expr::List(items)) => (&items[..], Cow::Borrowed(&[][..])),
-            _ => (&[][..], self.get(index)?.list()?),
+            _ => match self.get(index)? {
+                Val::Nil => (&[][..], Cow::default()),
+                list => (&[][..], list.list()?),
+            },
         };
         let stored = (0..list.len()).map(move |at| match &list {
             Cow::Borrowed(list) => Ok(Val::of_any(&list[at])),

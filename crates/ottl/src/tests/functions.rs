@@ -7,6 +7,7 @@ fn strings_are_converted_as_in_go() {
     assert_values(
         r#"
         Concat([name, 1, 2.5, nil, 0x0a, attributes["map"]], "|") -> "deploy|1|2.5|<nil>|0a|{\"a\":{\"c\":\"x\"},\"b\":1}"
+        [Concat(attributes["missing"], "/"), Double("1_000")] -> ["",1000]
         Concat(Split("a.b", "."), "/") -> "a/b"
         [Split("aé", ""), Split("", ",")] -> [["a","é"],[""]]
         Split(attributes["int"], ",") -> error

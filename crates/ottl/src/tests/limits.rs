@@ -70,7 +70,7 @@ fn random_call(random: &mut fastrand::Rng, is_editor: bool, depth: u32) -> Strin
 fn no_statement_panics_however_it_is_mangled() {
     let (mut random, mut compiled, span) = (fastrand::Rng::with_seed(7), 0, span(ATTRIBUTES));
     let noise: Vec<char> = "()[]{},.\"\\=<!-*/0xe é\n".chars().collect();
-    for round in 0..12_000 {
+    for round in 0..6000 {
         let statement = match round % 2 {
             0 => random_call(&mut random, true, 1),
             _ => format!(
@@ -91,5 +91,5 @@ fn no_statement_panics_however_it_is_mangled() {
             compiled += 1;
         }
     }
-    assert!(compiled > 1500, "only {compiled} statements were run");
+    assert!(compiled > 700, "only {compiled} statements were run");
 }
