@@ -12,6 +12,9 @@ use pipespan::{
     testing::batch_of,
 };
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const SPANS: u64 = 100;
 
 const EDIT: &str = r#"trace_statements:

@@ -8,6 +8,7 @@ mod format;
 mod metrics;
 mod network;
 mod patterns;
+mod span_names;
 mod strings;
 mod times;
 
@@ -29,7 +30,7 @@ const LACKING: &str = "All Any CommunityID ConvertAttributesToElementsXML Conver
     SliceToMap Time ToKeyValueString URL UUIDv7 UserAgent When XXH128 XXH3 aggregate_on_attribute_value \
     aggregate_on_attributes convert_exponential_histogram_to_histogram convert_summary_count_val_to_sum \
     convert_summary_quantile_val_to_gauge convert_summary_sum_val_to_sum copy_metric extract_avg_metric \
-    extract_percentile_metric merge_histogram_buckets scale_metric set_semconv_span_name";
+    extract_percentile_metric merge_histogram_buckets scale_metric";
 
 pub(crate) enum Body {
     /// A converter whose result depends on its arguments alone.
@@ -98,6 +99,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Function> {
         metrics::ALL,
         network::ALL,
         patterns::ALL,
+        span_names::ALL,
         strings::ALL,
         times::ALL,
     ];

@@ -147,3 +147,23 @@ fn a_repeated_key_keeps_no_copy_of_what_was_masked() {
         assert!(!format!("{span:?}").contains("hunter2"), "{statement}");
     }
 }
+
+#[test]
+fn a_span_gets_the_name_that_the_conventions_give_it() {
+    for (kind, attributes, expected) in [
+        (2, "{http.method: GET, http.route: '/runs/{id}'}", "GET /runs/{id}"),
+        (3, "{rpc.system: grpc, rpc.service: Cache}", "Cache/*"),
+        (
+            3,
+            "{db.system: sqlite, db.operation: SELECT, db.name: ci, db.collection.name: runs}",
+            "SELECT ci.runs",
+        ),
+        (4, "{messaging.system: kafka, server.address: broker, server.port: 9092}", "broker:9092"),
+        (1, "{http.method: GET}", "deploy"),
+    ] {
+        let span = edited(&[r#"set_semconv_span_name("1.40.0", "was")"#], Span { kind, ..span(attributes) })
+            .unwrap();
+        assert_eq!((&span.name[..], json_of(span.attributes)["was"] == "deploy"), (expected, kind != 1));
+    }
+    assert!(refusal(r#"set_semconv_span_name("1.2.0")"#).contains("from 1.37.0"));
+}
