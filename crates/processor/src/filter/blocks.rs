@@ -111,10 +111,10 @@ fn read_field(
     let mut value = item.node().clone();
     match &mut value.tree {
         Tree::List(entries) if entries.is_empty() => return Ok(None),
-        // Here a severity's number may be in quotes.
+        // Here a severity's number may be in quotes, and empty for 0.
         Tree::Map(severity) => {
             if let Some(min) = severity.get_mut("min")
-                && let Ok(number) = min.text.parse()
+                && let Ok(number) = format!("0{}", min.text).parse()
             {
                 min.tree = Tree::Int(number);
             }

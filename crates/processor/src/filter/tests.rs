@@ -108,6 +108,7 @@ fn metrics_and_logs_are_dropped_by_each_form() {
         ("logs: {log_record: ['severity_number < SEVERITY_NUMBER_ERROR']}", true, false),
         (r#"log_conditions: ['log.body == "other"']"#, true, true),
         ("logs: {include: {severity_number: {min: '17'}}}", true, false),
+        ("logs: {include: {severity_number: {min: ''}}}", true, true),
         ("logs: {exclude: {match_type: strict, bodies: [ready], record_attributes: [{key: b}]}}", true, true),
         ("logs: {exclude: {match_type: strict, bodies: [ready], severity_texts: [WARN]}}", true, false),
         ("logs: {include: {match_type: strict, bodies: []}}", true, true),
