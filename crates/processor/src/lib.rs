@@ -15,6 +15,7 @@ mod sampler;
 mod secrets;
 #[cfg(test)]
 mod testing;
+mod transform;
 
 pub use attributes::Attributes;
 pub use cicd::Cicd;
@@ -26,6 +27,7 @@ use pipespan_core::{
 pub use redaction::Redaction;
 pub use resource::Resource;
 pub use secrets::Secrets;
+pub use transform::Transform;
 
 /// Adds every processor of this crate.
 pub fn register(registry: &mut Registry) {
@@ -38,6 +40,7 @@ pub fn register(registry: &mut Registry) {
     registry.processor::<Redaction>("redaction").masking();
     registry.processor::<Resource>("resource");
     registry.processor::<Secrets>("secrets").masking();
+    registry.processor::<Transform>("transform");
 }
 
 /// The patterns under `key`. Unlike other lists, a lone one is not split at commas, which `{1,3}` has.
@@ -58,7 +61,7 @@ mod tests {
         let names: Vec<_> = registry.types("processors").map(|factory| factory.name()).collect();
         assert_eq!(
             names.join(" "),
-            "attributes batch cicd filter memory_limiter probabilistic_sampler redaction resource secrets"
+            "attributes batch cicd filter memory_limiter probabilistic_sampler redaction resource secrets transform"
         );
     }
 }
