@@ -1,11 +1,14 @@
 //! Showing other people's text, and values, as plain text.
 
-use std::{borrow::Cow, fmt::Write};
+use std::{borrow::Cow, collections::BTreeMap, fmt::Write};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value as Json;
 
-use crate::proto::{AnyValue, Value};
+use crate::{
+    attributes::value_of,
+    proto::{AnyValue, Value},
+};
 
 /// Escapes control and direction characters, so that text cannot steer a terminal or forge a log line.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -49,39 +52,48 @@ pub fn of_value(value: Option<&Value>) -> Cow<'_, str> {
         Some(Value::BytesValue(bytes)) => BASE64_STANDARD.encode(bytes).into(),
         Some(Value::ArrayValue(_) | Value::KvlistValue(_)) => {
             let mut out = String::new();
-            write_json(&to_json(value), &mut out);
+            write_json(value, &mut out);
             out.into()
         }
         Some(Value::StringValueStrindex(_)) | None => "".into(),
     }
 }
 
-/// Compact JSON, with Go's spelling of doubles and of the two line separators.
-fn write_json(json: &Json, out: &mut String) {
-    let quoted = |text: &str| {
-        Json::from(text).to_string().replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029")
-    };
-    match json {
-        Json::Array(items) => {
+/// As [`to_json`] writes it, but with Go's spelling of doubles and of the two line separators.
+fn write_json(value: Option<&Value>, out: &mut String) {
+    let plain = |json: Json| json.to_string().replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029");
+    match value {
+        Some(Value::ArrayValue(list)) => {
             out.push('[');
-            for (index, item) in items.iter().enumerate() {
+            for (index, item) in list.values.iter().enumerate() {
                 out.extend((index > 0).then_some(','));
-                write_json(item, out);
+                write_json(item.value.as_ref(), out);
             }
             out.push(']');
         }
-        Json::Object(entries) => {
+        Some(Value::KvlistValue(map)) => {
+            let sorted: BTreeMap<_, _> =
+                map.values.iter().map(|pair| (&pair.key[..], value_of(pair))).collect();
             out.push('{');
-            for (index, (key, item)) in entries.iter().enumerate() {
-                out.extend([if index > 0 { "," } else { "" }, &quoted(key), ":"]);
+            for (index, (key, item)) in sorted.into_iter().enumerate() {
+                out.extend([if index > 0 { "," } else { "" }, &plain(key.into()), ":"]);
                 write_json(item, out);
             }
             out.push('}');
         }
-        Json::String(text) => out.push_str(&quoted(text)),
-        Json::Number(number) if number.is_f64() => out.extend(number.as_f64().map(of_double)),
-        other => out.push_str(&other.to_string()),
+        Some(Value::DoubleValue(number)) if number.is_finite() => out.push_str(&of_double(*number)),
+        _ => out.push_str(&plain(to_json(value))),
     }
+}
+
+/// Decimal text as Go reads a double: `_` may stand between digits, and what is too large is no infinity.
+pub fn parse_double(text: &str) -> Option<f64> {
+    let is_digit_at = |at: usize| text.as_bytes().get(at).is_some_and(u8::is_ascii_digit);
+    let is_grouped =
+        text.match_indices('_').all(|(at, _)| at > 0 && is_digit_at(at - 1) && is_digit_at(at + 1));
+    let number: f64 = text.replace('_', "").parse().ok().filter(|_| is_grouped)?;
+    let is_named = if number.is_nan() { text.len() == "nan".len() } else { text.contains(['i', 'I']) };
+    (number.is_finite() || is_named).then_some(number)
 }
 
 /// The shortest form of a double, with an exponent only below 1e-6 or from 1e21.
@@ -128,8 +140,14 @@ mod tests {
     #[test]
     fn a_list_reads_as_in_go() {
         use crate::attributes::IntoValue;
-        let list = vec![vec![1e20, 1e21, 2e-6].into_value(), "<\u{2028}>".into_value()].into_value();
-        assert_eq!(of_value(Some(&list)), r#"[[100000000000000000000,1e+21,0.000002],"<\u2028>"]"#);
+        let list = vec![vec![1e20, 1e21, 2e-6, -0.0].into_value(), "<\u{2028}>".into_value()].into_value();
+        assert_eq!(of_value(Some(&list)), r#"[[100000000000000000000,1e+21,0.000002,-0],"<\u2028>"]"#);
+    }
+
+    #[test]
+    fn text_becomes_the_double_that_it_does_in_go() {
+        assert_eq!(["1_000.5", "-Inf"].map(parse_double), [Some(1000.5), Some(f64::NEG_INFINITY)]);
+        assert_eq!(["1e999", "_1", "1__0", "1_.0", "+nan", " 1"].map(parse_double), [None; 6]);
     }
 
     #[test]

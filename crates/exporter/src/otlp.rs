@@ -49,6 +49,10 @@ pub(crate) struct OtlpHttp {
 
 impl FromConfig for OtlpHttp {
     fn read(s: &mut Section<'_>) -> Result<Self, ConfigError> {
+        if s.has("profiles_endpoint") {
+            s.require::<Url>("profiles_endpoint")?;
+            s.warn("profiles_endpoint", "ignored: pipespan takes no profiles");
+        }
         let base: Option<Url> = s.get("endpoint")?;
         let client = ClientConfig::http(s)?;
         let protocol =

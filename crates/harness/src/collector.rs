@@ -62,6 +62,11 @@ impl Setup {
         setup
     }
 
+    /// Runs another collector in place of the binary.
+    pub fn program(self, binary: PathBuf) -> Setup {
+        Setup { binary, ..self }
+    }
+
     /// Sets a variable. Commands get no others but `PATH`.
     pub fn env(mut self, name: &str, value: &str) -> Setup {
         self.variables.push((name.into(), value.into()));

@@ -5,7 +5,7 @@ use pipespan_core::{
     attributes::{Attributes, IntoValue, value_of},
     config::{ConfigError, FromConfig, Pattern, Section},
     proto::{AnyValue, KeyValue, Value},
-    text::of_value,
+    text::{of_value, parse_double},
 };
 use sha2::{Digest, Sha256};
 
@@ -46,7 +46,7 @@ const ACTIONS: &[(&str, Read)] = &[
     ("extract", read_extract),
     ("convert", |s| {
         let types = [("int", Type::Int), ("double", Type::Double), ("string", Type::String)];
-        let (key, to) = (s.require("key")?, s.pick("converted_type", &types)?);
+        let (key, to) = (read_key(s)?, s.pick("converted_type", &types)?);
         Ok(Action::Convert(key, to.ok_or_else(|| s.fault("`converted_type` is required"))?))
     }),
 ];
@@ -61,8 +61,12 @@ fn name_under(s: &mut Section<'_>, key: &str) -> Result<Option<String>, ConfigEr
     Ok(s.get::<String>(key)?.filter(|name| !name.is_empty()))
 }
 
+fn read_key(s: &mut Section<'_>) -> Result<String, ConfigError> {
+    Some(s.require::<String>("key")?).filter(|key| !key.is_empty()).ok_or_else(|| s.error("key", "is empty"))
+}
+
 fn read_write(s: &mut Section<'_>, if_absent: bool, if_present: bool) -> Result<Action, ConfigError> {
-    let (key, value, default) = (s.require("key")?, s.get("value")?, s.get("default_value")?);
+    let (key, value, default) = (read_key(s)?, s.get("value")?, s.get("default_value")?);
     let from_attribute = name_under(s, "from_attribute")?.map(|name| match name.strip_prefix("env:") {
         Some(variable) => {
             let text = std::env::var_os(variable.trim()).filter(|text| !text.is_empty());
@@ -86,7 +90,7 @@ fn read_write(s: &mut Section<'_>, if_absent: bool, if_present: bool) -> Result<
 }
 
 fn read_extract(s: &mut Section<'_>) -> Result<Action, ConfigError> {
-    let (key, pattern): (_, Pattern) = (s.require("key")?, s.require("pattern")?);
+    let (key, pattern): (_, Pattern) = (read_key(s)?, s.require("pattern")?);
     if pattern.captures_len() == 1 || pattern.capture_names().skip(1).any(|name| name.is_none()) {
         return Err(s.error("pattern", "needs groups that all have names, as in `(?P<branch>.+)`"));
     }
@@ -189,11 +193,6 @@ fn hash(value: Option<&Value>) -> String {
         Some(Value::BoolValue(yes)) => Sha256::digest([u8::from(*yes)]),
         _ => return String::new(),
     })
-}
-
-/// A number that is too large for a double is no infinity.
-pub(crate) fn parse_double(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|number: &f64| !number.is_infinite() || text.contains(['i', 'I']))
 }
 
 /// `None` where the value is to stay as it is.

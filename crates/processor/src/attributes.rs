@@ -149,6 +149,12 @@ mod tests {
     }
 
     #[test]
+    fn infinity_matches_in_the_spelling_of_go() {
+        let config = r"{include: {match_type: regexp, attributes: [{key: a, value: '^\+Inf$'}]}, actions: [{key: a, action: delete}]}";
+        assert_attributes::<Attributes>(config, "a: .inf", "");
+    }
+
+    #[test]
     fn maps_match_in_any_order_and_doubles_without_an_exponent() {
         for (kind, value, before) in
             [("strict", "[{x: 1, y: 2}]", "a: [{y: 2, x: 1}]"), ("regexp", "^0.0+1$", "a: 1.0e-9")]
@@ -164,6 +170,7 @@ mod tests {
         for (actions, cause) in [
             ("", "at least one action"),
             ("{key: a, action: upsrt, value: 1}", "did you mean `upsert`?"),
+            ("{key: '', action: upsert, value: 1}", "key: is empty"),
             ("{key: a, action: upsert}", "exactly one of"),
             ("{key: a, action: upsert, value: 1, from_attribute: b}", "exactly one of"),
             ("{action: delete, pattern: ''}", "needs `key` or `pattern`"),

@@ -53,9 +53,9 @@ impl Expected {
         match (self, value) {
             (Expected::Exactly(expected), _) => is_same(Some(expected), value),
             (_, None | Some(Value::ArrayValue(_) | Value::KvlistValue(_) | Value::BytesValue(_))) => false,
-            // Only here does Go never write an exponent.
+            // Here Go spells a double in another way than elsewhere, and never with an exponent.
             (Expected::Like(pattern), Some(Value::DoubleValue(number))) => {
-                pattern.is_match(&number.to_string())
+                pattern.is_match(&number.to_string().replace("-inf", "-Inf").replace("inf", "+Inf"))
             }
             (Expected::Like(pattern), _) => pattern.is_match(&of_value(value)),
         }

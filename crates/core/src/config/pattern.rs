@@ -113,6 +113,21 @@ fn escape(rest: &mut &str, in_class: bool, out: &mut String) {
         }
         // Rust reads `\<` and `\>` as word boundaries.
         Some(c @ ('<' | '>')) => out.push(c),
+        // A lone digit other than 0 would be a back-reference, which neither language has.
+        Some(first @ '0'..='7') if first == '0' || rest.starts_with(|c: char| c.is_digit(8)) => {
+            let more = rest.bytes().take(2).take_while(|byte| matches!(byte, b'0'..=b'7')).count();
+            let digits = std::iter::once(first).chain(rest[..more].chars());
+            let code = digits.fold(0, |code, digit| code * 8 + (digit as u32 - '0' as u32));
+            out.push_str(&format!("\\x{{{code:x}}}"));
+            *rest = &rest[more..];
+        }
+        Some(c @ ('p' | 'P')) if rest.starts_with("{^") => {
+            *rest = &rest[2..];
+            let opposite = if c == 'p' { "\\P{" } else { "\\p{" };
+            if !copy_through(rest, "}", 40, opposite, out) {
+                out.push_str(opposite);
+            }
+        }
         Some(c @ ('p' | 'P' | 'x'))
             if rest.starts_with('{') && copy_through(rest, "}", 40, &format!("\\{c}"), out) => {}
         other => out.extend(std::iter::once('\\').chain(other)),
@@ -135,6 +150,8 @@ mod tests {
             (r"^[[:alpha:]]\p{Greek}$", "aα", "1α"),
             (r"\<a\>", "<a>", "a"),
             (r"^[^]]$", "a", "]"),
+            (r"^\033\[\0\1011$", "\x1b[\0A1", "033["),
+            (r"^\p{^L}\P{^Greek}$", "1α", "aα"),
         ] {
             let regex = Pattern::new(pattern).unwrap();
             assert!(regex.is_match(matched) && !regex.is_match(unmatched), "{pattern}");

@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 
 use super::{ConfigError, Item, Location, Node, REDACTED, Setting, Tree, suggest};
 use crate::{
-    attributes::{IntoValue, attribute},
+    attributes::IntoValue,
     component::Capability,
-    proto::{KeyValueList, Value},
+    proto::{AnyValue, ArrayValue, KeyValue, KeyValueList, Value},
 };
 
 /// Longer durations are cut to this, so that adding one to a time cannot overflow.
@@ -199,9 +199,11 @@ impl Setting for Duration {
             }
             return Ok(Duration::from_nanos(nanos as u64).min(CENTURY));
         }
-        // humantime reads `5M` as five months.
-        let parsed =
-            humantime::parse_duration(item.node.text.trim()).ok().filter(|_| !item.node.text.contains('M'));
+        // Go also reads `+1s` and `.5s`, and humantime reads `5M` as five months.
+        let text = item.node.text.trim();
+        let text = text.strip_prefix('+').unwrap_or(text);
+        let zero = if text.starts_with('.') { "0" } else { "" };
+        let parsed = humantime::parse_duration(&[zero, text].concat()).ok().filter(|_| !text.contains('M'));
         let parsed = parsed
             .ok_or_else(|| item.error("expected a duration, such as `200ms`, `1m30s`, `12h` or `30d`"))?;
         Ok(parsed.min(CENTURY))
@@ -260,6 +262,7 @@ fn is_expanded(node: &Node) -> bool {
 }
 
 fn value_of(node: &Node) -> Value {
+    let member = |node: &Node| AnyValue { value: (!node.is_unset()).then(|| value_of(node)) };
     match &node.tree {
         Tree::Bool(yes) => yes.into_value(),
         // A variable that holds `0123` or a commit id such as `12e4567` is not the number that YAML reads.
@@ -271,10 +274,38 @@ fn value_of(node: &Node) -> Value {
         Tree::List(_) | Tree::Map(_) if !node.text.is_empty() && !node.text.starts_with(['[', '{']) => {
             node.text.clone().into_value()
         }
-        Tree::List(items) => items.iter().map(value_of).collect::<Vec<_>>().into_value(),
+        Tree::List(items) => Value::ArrayValue(ArrayValue { values: items.iter().map(member).collect() }),
         Tree::Map(entries) => Value::KvlistValue(KeyValueList {
-            values: entries.iter().map(|(key, node)| attribute(key, value_of(node))).collect(),
+            values: entries
+                .iter()
+                .map(|(key, node)| KeyValue {
+                    key: key.clone(),
+                    value: Some(member(node)),
+                    ..Default::default()
+                })
+                .collect(),
         }),
         _ => node.text.clone().into_value(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{config::Notes, text::of_value};
+
+    fn read<T: Setting>(yaml: &str) -> T {
+        T::parse(&mut Item::root(&Node::parse(yaml, "test").unwrap(), &mut Notes::default())).unwrap()
+    }
+
+    #[test]
+    fn a_duration_may_be_spelt_as_in_go() {
+        assert_eq!([".5s", "+1m0.5s"].map(|text| read::<Duration>(text).as_millis()), [500, 60_500]);
+    }
+
+    #[test]
+    fn null_inside_a_value_is_empty_and_a_tag_gives_the_type() {
+        assert_eq!(of_value(Some(&read("{a: null, b: [~]}"))), r#"{"a":null,"b":[null]}"#);
+        assert_eq!(read::<Value>("!!float 5"), Value::DoubleValue(5.0));
     }
 }

@@ -71,8 +71,12 @@ impl<'a> Reader<'a> {
         let (node, anchor) = match event {
             Event::Scalar(text, style, anchor, tag) => {
                 self.spend(text.len(), &at)?;
-                let is_text = style != ScalarStyle::Plain || tag.is_some_and(|tag| tag.suffix == "str");
-                (Node::new(if is_text { Tree::Text } else { plain(&text) }, text, at), anchor)
+                let tree = match (tag.as_ref().map(|tag| &tag.suffix[..]), plain(&text)) {
+                    (Some("float"), Tree::Int(number)) => Tree::Float(number as f64),
+                    (tag, _) if tag == Some("str") || style != ScalarStyle::Plain => Tree::Text,
+                    (_, tree) => tree,
+                };
+                (Node::new(tree, text, at), anchor)
             }
             Event::SequenceStart(anchor, _) => (Node::new(self.list(depth)?, "", at), anchor),
             Event::MappingStart(anchor, _) => (Node::new(self.map(depth)?, "", at), anchor),

@@ -14,12 +14,10 @@ use pipespan_core::{
     attributes::Attributes,
     config::{ConfigError, FromConfig, Section},
     proto::{LogRecord, Span, Value},
-    text::of_value,
+    text::{of_value, parse_double},
 };
 use threshold::{DIGITS, HIGHEST, LEAST_PROBABILITY, NEVER};
 use tracestate::TraceState;
-
-use crate::actions::parse_double;
 
 const RANDOMNESS_KEY: &str = "sampling.randomness";
 const THRESHOLD_KEY: &str = "sampling.threshold";
