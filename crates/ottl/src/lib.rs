@@ -27,3 +27,9 @@ pub use level::Level;
 pub use rule::ErrorMode;
 pub use selection::Selection;
 pub use statements::Statements;
+
+/// The name of every function, for the test that each is compared with the Go collector's.
+#[doc(hidden)]
+pub fn function_names() -> impl Iterator<Item = &'static str> {
+    functions::all().map(|function| function.name)
+}

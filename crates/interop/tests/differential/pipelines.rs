@@ -2,6 +2,7 @@
 //!
 //! A case is `INPUT,INPUT TYPE: SETTINGS | TYPE: SETTINGS`. A connector comes last, and feeds the pipelines
 //! `@a`, `@b` and `@c`. In OTTL, `@v` and `@r` are short for `attributes["v"]` and `attributes["r"]`.
+//! Where both refuse a request, the status of their replies is the named value `status`.
 
 use std::{collections::BTreeMap, fmt::Write};
 
@@ -26,7 +27,8 @@ struct Trial {
 
 enum Outcome {
     Invalid(String),
-    Refused(String),
+    /// With this HTTP status.
+    Refused(u16),
     Passed(Items),
 }
 
@@ -95,12 +97,12 @@ fn run(program: Program, trials: &[&Trial], inputs: &BTreeMap<&str, Input>, sink
             .header("x-many", "a")
             .header("x-many", "b");
         let reply = send(request.body(inputs[&input[..]].protobuf.clone()).unwrap());
-        match (reply.as_ref(), sink.take()) {
-            (Ok(reply), items) if reply.status().is_success() => Outcome::Passed(items),
-            _ => Outcome::Refused(format!("{:?}", reply.map(http::Response::into_body))),
+        match (reply.unwrap().status().as_u16(), sink.take()) {
+            (200, items) => Outcome::Passed(items),
+            (status, _) => Outcome::Refused(status),
         }
     };
-    trials.iter().map(|trial| outcome(&trial)).collect()
+    trials.iter().map(outcome).collect()
 }
 
 impl Outcome {
@@ -119,7 +121,7 @@ impl Outcome {
             Outcome::Invalid(error) => {
                 format!("invalid: {}", clip(error.rsplit("error(s):").next().unwrap(), 400))
             }
-            Outcome::Refused(reply) => format!("refused: {}", clip(reply, 400)),
+            Outcome::Refused(status) => format!("refused with {status}"),
             Outcome::Passed(items) => format!("{} items", items.len()),
         }
     }
@@ -154,7 +156,10 @@ fn compare(file: &str) {
             let input = &inputs[&trial.input[..]];
             let found = match (&go, &ours) {
                 (Outcome::Passed(go), Outcome::Passed(ours)) => differences(go, ours),
-                _ if go.effect(input) == ours.effect(input) => Vec::new(),
+                (Outcome::Refused(go), Outcome::Refused(ours)) => {
+                    unless_equal(go, ours).into_iter().map(|(_, report)| ("status".into(), report)).collect()
+                }
+                (Outcome::Invalid(_), Outcome::Invalid(_)) => Vec::new(),
                 _ => unless_equal(&go.summary(), &ours.summary()),
             };
             report.judge(&trial.case, go.effect(input), found);
@@ -186,4 +191,17 @@ files! {
     ottl_paths_read_and_write_alike: "ottl-paths",
     ottl_editors_edit_alike: "ottl-editors",
     ottl_converters_give_the_same: "ottl-converters",
+}
+
+#[test]
+fn every_ottl_function_has_a_case_in_which_it_has_an_effect() {
+    let files = ["ottl-converters", "ottl-editors", "filter"].into_iter().flat_map(cases::read);
+    let compared =
+        Vec::from_iter(files.filter(|case| case.expected.is_empty() || case.expected.contains(" for ")));
+    let calls = compared.iter().flat_map(|case| case.text.rsplit('(').skip(1));
+    let called = Vec::from_iter(
+        calls.filter_map(|before| before.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next()),
+    );
+    let missing = Vec::from_iter(pipespan_ottl::function_names().filter(|name| !called.contains(name)));
+    assert!(missing.is_empty(), "{missing:?}");
 }
