@@ -61,8 +61,7 @@ mod tests {
         let names: Vec<_> = registry.types("processors").map(|factory| factory.name()).collect();
         assert_eq!(
             names.join(" "),
-            "attributes batch cicd filter memory_limiter probabilistic_sampler redaction resource secrets \
-                transform"
+            "attributes batch cicd filter memory_limiter probabilistic_sampler redaction resource secrets transform"
         );
     }
 }

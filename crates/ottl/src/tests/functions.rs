@@ -7,6 +7,7 @@ fn strings_are_converted_as_in_go() {
     assert_values(
         r#"
         Concat([name, 1, 2.5, nil, 0x0a, attributes["map"]], "|") -> "deploy|1|2.5|<nil>|0a|{\"a\":{\"c\":\"x\"},\"b\":1}"
+        [Concat(attributes["missing"], "/"), Double("1_000")] -> ["",1000]
         Concat(Split("a.b", "."), "/") -> "a/b"
         [Split("aé", ""), Split("", ",")] -> [["a","é"],[""]]
         Split(attributes["int"], ",") -> error
@@ -145,4 +146,24 @@ fn a_repeated_key_keeps_no_copy_of_what_was_masked() {
         let span = edited(&[statement], Span { attributes, ..Span::default() }).unwrap();
         assert!(!format!("{span:?}").contains("hunter2"), "{statement}");
     }
+}
+
+#[test]
+fn a_span_gets_the_name_that_the_conventions_give_it() {
+    for (kind, attributes, expected) in [
+        (2, "{http.method: GET, http.route: '/runs/{id}'}", "GET /runs/{id}"),
+        (3, "{rpc.system: grpc, rpc.service: Cache}", "Cache/*"),
+        (
+            3,
+            "{db.system: sqlite, db.operation: SELECT, db.name: ci, db.collection.name: runs}",
+            "SELECT ci.runs",
+        ),
+        (4, "{messaging.system: kafka, server.address: broker, server.port: 9092}", "broker:9092"),
+        (1, "{http.method: GET}", "deploy"),
+    ] {
+        let span = edited(&[r#"set_semconv_span_name("1.40.0", "was")"#], Span { kind, ..span(attributes) })
+            .unwrap();
+        assert_eq!((&span.name[..], json_of(span.attributes)["was"] == "deploy"), (expected, kind != 1));
+    }
+    assert!(refusal(r#"set_semconv_span_name("1.2.0")"#).contains("from 1.37.0"));
 }
