@@ -91,7 +91,7 @@ impl Report {
             return;
         }
         if !excused.is_subset(&found) {
-            self.fault(case, format_args!("  no longer differs {:?}", Vec::from_iter(&excused - &found)));
+            self.fault(case, format_args!("  no longer differs {:?}: `{effect}`", &excused - &found));
         }
         let shown = differences.iter().filter(|(name, _)| !excused.contains(&name[..])).take(3);
         let shown: Vec<&str> = shown.map(|(_, report)| &report[..]).collect();

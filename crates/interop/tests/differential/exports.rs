@@ -12,7 +12,7 @@ use crate::{
 const HTTP: &str = "http: {endpoint: '127.0.0.1:0'}";
 
 /// A program with one pipeline for each signal.
-pub(crate) fn relay(program: Program, protocols: &str, processor: &str, exporter: &str) -> (Running, Setup) {
+fn relay(program: Program, protocols: &str, processor: &str, exporter: &str) -> (Running, Setup) {
     let id = |component: &str| component.split(':').next().unwrap().to_owned();
     let lists =
         format!("{{receivers: [otlp], processors: [{}], exporters: [{}]}}", id(processor), id(exporter));

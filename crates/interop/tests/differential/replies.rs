@@ -11,14 +11,10 @@ use pipespan_net::{Compression, server::header_text};
 
 use crate::{
     cases::{self, Report, unless_equal},
-    exports::relay,
     inputs::Input,
     items::differences,
-    programs::{Running, Sink, send, with_both},
+    programs::{Running, Sink, TELEMETRY, send, with_both},
 };
-
-const PROTOCOLS: &str = "http: {endpoint: '127.0.0.1:0', max_request_body_size: 100000}, \
-    grpc: {endpoint: '127.0.0.1:0', max_recv_msg_size_mib: 1}";
 
 fn request(text: &str, running: &Running, input: &Input) -> (Request<Vec<u8>>, Option<Verdict>) {
     let words: Vec<&str> = text.split(" | ").collect();
@@ -81,11 +77,25 @@ fn gist(reply: &http::Response<bytes::Bytes>) -> String {
     format!("{} {media_type}, delay {has_delay}, code {code}", reply.status().as_u16())
 }
 
-fn compare(file: &str) {
+/// `server` has further settings for both protocols.
+fn compare(file: &str, signals: &[Signal], server: &str) {
+    let lists = "{receivers: [otlp], exporters: [otlp_http]}";
+    let pipelines: String = signals.iter().map(|signal| format!("{signal}: {lists}, ")).collect();
     let (cases, input) = (cases::read(file), Input::named("traces"));
     let (go, ours) = with_both(|program| {
         let sink = Sink::start();
-        let (running, _folder) = relay(program, PROTOCOLS, "", &format!("otlp_http: {}", sink.exporter("")));
+        let setup = program.setup(&format!(
+            "receivers:
+  otlp:
+    protocols:
+      http: {{endpoint: '127.0.0.1:0', max_request_body_size: 100000, {server}}}
+      grpc: {{endpoint: '127.0.0.1:0', max_recv_msg_size_mib: 1, {server}}}
+exporters: {{otlp_http: {}}}
+extensions: {{bearertokenauth: {{tokens: [first, second]}}}}
+service: {{telemetry: {TELEMETRY}, extensions: [bearertokenauth], pipelines: {{{pipelines}}}}}",
+            sink.exporter("")
+        ));
+        let running = Running::start(&setup, &[]).unwrap();
         let outcome = |case: &cases::Case| {
             let (request, verdict) = request(&case.text, &running, &input);
             sink.refuse(verdict);
@@ -112,11 +122,17 @@ fn compare(file: &str) {
 #[test]
 #[ignore = "needs .ci/full"]
 fn bad_requests_get_the_same_replies() {
-    compare("replies");
+    compare("replies", Signal::ALL, "");
 }
 
 #[test]
 #[ignore = "needs .ci/full"]
 fn json_is_read_alike() {
-    compare("json");
+    compare("json", Signal::ALL, "");
+}
+
+#[test]
+#[ignore = "needs .ci/full"]
+fn a_guarded_receiver_of_traces_refuses_alike() {
+    compare("guarded", &[Signal::Traces], "auth: {authenticator: bearertokenauth}");
 }
