@@ -93,22 +93,33 @@ pub struct Batch {
 /// The branches of fan-outs that have accepted a batch, for a stage that offers it more than once.
 #[derive(Clone, Default)]
 #[doc(hidden)]
-pub struct Receipts(Arc<Mutex<HashSet<(usize, usize)>>>);
+pub struct Receipts {
+    accepted: Arc<Mutex<HashSet<Way>>>,
+    /// The branches at which this part was divided from the rest of its batch.
+    way: Way,
+}
+
+type Way = Vec<(usize, usize)>;
 
 impl Receipts {
     /// Whether this branch of this fan-out has the batch.
     pub fn has(&self, branch: (usize, usize)) -> bool {
-        self.0.lock().contains(&branch)
+        self.accepted.lock().contains(&self.behind(branch).way)
     }
 
     /// Notes that it has.
     pub fn add(&self, branch: (usize, usize)) {
-        self.0.lock().insert(branch);
+        self.accepted.lock().insert(self.behind(branch).way);
+    }
+
+    /// The receipts of the part of a batch that takes this branch. They count for no other part.
+    pub fn behind(&self, branch: (usize, usize)) -> Receipts {
+        Receipts { accepted: self.accepted.clone(), way: [&self.way[..], &[branch]].concat() }
     }
 
     /// A copy that goes its own way, for a part of the batch.
     pub fn fork(&self) -> Receipts {
-        Receipts(Arc::new(self.0.lock().clone().into()))
+        Receipts { accepted: Arc::new(self.accepted.lock().clone().into()), way: self.way.clone() }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use crate::{Batch, Context, Next, Signal, StartError, wire::DecodeError};
+use crate::{Batch, Context, Next, Signal, StartError, config::ConfigError, wire::DecodeError};
 
 /// Where a receiver sends each signal. A signal that no pipeline takes has no entry.
 pub type Outputs = BTreeMap<Signal, Next>;
@@ -85,6 +85,11 @@ impl Route {
 pub trait ConnectorConfig: Send + Sync + 'static {
     /// The signal that it makes of `input`, if it takes that.
     fn output(&self, input: Signal) -> Option<Signal>;
+
+    /// Checks its settings against the ids of the pipelines that it feeds with one signal.
+    fn check_routes(&self, _pipelines: &[&str]) -> Result<(), ConfigError> {
+        Ok(())
+    }
 
     /// Builds the connector for one input signal. `all` feeds every one of `routes`.
     fn build(&self, context: &mut Context<'_>, all: Next, routes: &[Route]) -> Result<Next, StartError>;

@@ -111,3 +111,17 @@ fn no_public_config_is_refused_for_its_ottl() {
         assert!(!error.lines().any(is_ours), "{}: {error}", path.display());
     }
 }
+
+#[test]
+fn validate_refuses_a_route_to_a_pipeline_that_does_not_receive_from_it() {
+    let setup = setup(
+        "connectors: {routing: {table: [{condition: 'true', pipelines: [traces/wbe]}]}}
+exporters: {nop: }
+service:
+  pipelines:
+    traces: {receivers: [otlp], exporters: [routing]}
+    traces/web: {receivers: [routing], exporters: [nop]}",
+    );
+    let error = setup.run(&["validate", "--config", "config.yaml"]).failure();
+    assert!(error.contains("table[0].pipelines") && error.contains("did you mean `traces/web`?"), "{error}");
+}

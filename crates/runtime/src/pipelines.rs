@@ -83,6 +83,7 @@ pub(crate) fn read(s: &mut Section<'_>, components: &Components) -> Result<Vec<P
         pipelines.push(s.nested(id, |s| read_one(s, id, signal, components))?);
     }
     check_connectors(&pipelines, components).map_err(|(id, problem)| s.error(id, problem))?;
+    check_routes(&pipelines, components)?;
     let mut ordered = downstream_first(pipelines, components)
         .map_err(|ids| s.fault(format_args!("connectors form a cycle among: {ids}")))?;
     for at in (0..ordered.len()).rev() {
@@ -159,6 +160,17 @@ fn check_connectors<'a>(pipelines: &'a [Pipeline], components: &Components) -> R
                     format!("no pipeline exports anything that connector `{connector}` makes {signal} of"),
                 ));
             }
+        }
+    }
+    Ok(())
+}
+
+fn check_routes(pipelines: &[Pipeline], components: &Components) -> Result<(), ConfigError> {
+    for (from, id) in pipelines.iter().flat_map(|from| from.exporters.iter().map(move |id| (from, id))) {
+        if let Some(Component { parsed: Parsed::Connector(connector), .. }) = components.get("connectors", id)
+        {
+            let fed = pipelines.iter().filter(|other| from.feeds_through(id, other, components));
+            connector.check_routes(&fed.map(|other| &other.id[..]).collect::<Vec<_>>())?;
         }
     }
     Ok(())

@@ -27,6 +27,10 @@ impl ConnectorConfig for Routing {
         Some(input)
     }
 
+    fn check_routes(&self, pipelines: &[&str]) -> Result<(), ConfigError> {
+        self.0.positions_in(pipelines).map(drop)
+    }
+
     fn build(&self, _: &mut Context<'_>, _: Next, routes: &[Route]) -> Result<Next, StartError> {
         let ids: Vec<&str> = routes.iter().map(|route| &route.pipeline[..]).collect();
         let next = self.0.positions_in(&ids)?.into_iter().map(|at| routes[at].next.clone()).collect();
@@ -51,7 +55,7 @@ impl Consumer for Router {
             let Some(mut part) = part.filter(is_due) else { return Ok(()) };
             origin.iter().for_each(|origin| part.set_origin(origin.clone()));
             // Two parts may meet again downstream, where a receipt for one must not count for the other.
-            *part.receipts() = receipts.as_ref().map(|receipts| receipts.fork());
+            *part.receipts() = receipts.as_ref().map(|receipts| receipts.behind(branch));
             self.next[index].consume(part).await?;
             receipts.iter().for_each(|receipts| receipts.add(branch));
             Ok(())

@@ -133,3 +133,21 @@ fn a_table_that_would_not_work_is_refused() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[tokio::test]
+async fn receipts_further_down_outlast_a_retry_and_count_for_one_part_only() {
+    let (shared, recorders) = router("table: [{condition: 'true', pipelines: [a, b]}]").unwrap();
+    let routes = ["one", "others"].map(|id| Route::new(id.into(), shared.clone()));
+    let config = r#"{default_pipelines: [others], table: [{condition: span.name == "1", pipelines: [one]}]}"#;
+    let first = Routing::from_yaml(config)
+        .unwrap()
+        .build(&mut Graph::dry_run().context("routing"), shared, &routes)
+        .unwrap();
+    let mut batch = batch();
+    *batch.receipts() = Some(Receipts::default());
+    recorders[1].refuse(Some(Refusal::retryable("full")));
+    assert!(first.consume(batch.clone()).await.is_err());
+    recorders[1].refuse(None);
+    first.consume(batch).await.unwrap();
+    assert_eq!(names(&recorders), ["123", "123", ""]);
+}
