@@ -141,6 +141,11 @@ impl<'a> Arguments<'a> {
         self.get(index)?.int()
     }
 
+    /// Whether a list stands in the statement. Go treats one that comes from the data differently.
+    pub(super) fn is_written_out(self, index: usize) -> bool {
+        matches!(self.all[index], Argument::Value(Expr::List(_) | Expr::Constant(_)))
+    }
+
     pub(super) fn regex(self, index: usize) -> Outcome<Cow<'a, Pattern>> {
         pattern(&self.all[index], Kind::Regex, self.frame)
     }

@@ -16,7 +16,6 @@ use super::{
 };
 use crate::{
     error::{ENTRY, Fault, Outcome, ensure, fits},
-    expr::Expr,
     value::{Val, any_text, pair},
 };
 
@@ -99,9 +98,8 @@ fn append(e: &mut Edit<'_, '_>) -> Outcome<()> {
 fn to_append(a: Arguments<'_>) -> Outcome<Vec<AnyValue>> {
     let mut added = Vec::new();
     if a.has(1) {
-        let is_written_out = matches!(a.all[1], Argument::Value(Expr::List(_) | Expr::Constant(_)));
         added.push(match a.get(1)? {
-            list @ Val::List(_) if is_written_out => list.stored()?,
+            list @ Val::List(_) if a.is_written_out(1) => list.stored()?,
             other @ (Val::List(_) | Val::Map(_)) => return Err(other.is_not("a single value")),
             single => single.stored()?,
         });

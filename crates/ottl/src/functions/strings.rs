@@ -3,6 +3,7 @@
 use std::{borrow::Cow, ops::Range};
 
 use base64::{Engine, prelude as alphabets};
+use pipespan_core::text::of_value;
 use sha2::Digest;
 
 use super::{
@@ -68,7 +69,12 @@ pub(super) static ALL: &[Function] = &[
 fn concat(a: Arguments<'_>) -> Outcome<Val<'_>> {
     let (delimiter, mut out) = (a.text(1)?, String::new());
     for (index, item) in a.each(0)?.enumerate() {
-        out.extend([if index > 0 { &delimiter } else { "" }, text_of(item?)?.as_deref().unwrap_or("<nil>")]);
+        let text = match item? {
+            Val::Text(text) => text,
+            other if a.is_written_out(0) => text_of(other)?.unwrap_or("<nil>".into()),
+            other => of_value(other.stored()?.value.as_ref()).into_owned().into(),
+        };
+        out.extend([if index > 0 { &delimiter } else { "" }, &text]);
         fits(out.len())?;
     }
     Ok(out.into())

@@ -95,6 +95,7 @@ fn maps_and_lists_are_edited_as_in_go() {
         {a: 1} | set(attributes["a"]["c"], 2) -> error
         {a: 1} | set(attributes, nil) -> {}
         {a: 1} | set(name, nil) -> error
+        {a: '[1, null]'} | set(attributes["a"], Concat(ParseJSON(attributes["a"]), "-")) -> {a: 1-}
         {a: x} | clear(attributes["a"]) -> {a: ''}
         {a: 1, b: 2, c: 3} | delete_key(attributes, "a") -> {c: 3, b: 2}
         {a: {b: 1}} | delete_key(attributes["a"], "b") -> {a: {}}
