@@ -15,7 +15,8 @@
 //! # Ok::<(), pipespan::Refusal>(())
 //! ```
 //!
-//! With `default-features = false` the command line (`cli`) and SQLite (`sqlite`) are left out.
+//! With `default-features = false` the command line (`cli`) and SQLite (`sqlite`) are left out. The
+//! features `arrow` and `kafka` add those components.
 
 #[cfg(feature = "cli")]
 pub mod cli;

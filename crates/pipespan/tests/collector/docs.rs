@@ -77,10 +77,7 @@ fn every_yaml_block_is_a_valid_config_or_part_of_one() {
                 .fold(setup(base), |setup, name| setup.env(name, "a-value-of-more-than-thirty-two-bytes"));
             setup.write("block.yaml", block);
             let output = setup.run(&["validate", "--config", "config.yaml", "--config", "block.yaml"]);
-            if output.stderr.contains("needs the Cargo feature") {
-                pipespan_harness::skipped(&format!("a block of {} needs a feature", page.display()));
-                continue;
-            }
+
             assert_eq!(output.code, Some(0), "{}:\n{block}\n{}", page.display(), output.stderr);
             checked += 1;
         }
