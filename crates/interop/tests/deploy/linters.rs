@@ -41,10 +41,14 @@ fn the_ci_files_and_manifests_fit_their_schemas() {
     ] {
         passes("check-jsonschema", &["--builtin-schema", schema, file]);
     }
-    let said =
-        passes("kubernetes-validate", &["--strict", "kubernetes/pipespan.yaml", "kubernetes/secret.yaml"]);
-    // A kind that it does not know is only a warning.
-    assert_eq!(said.matches("passed for resource").count(), 3, "{said}");
+    for (one, other, resources) in [
+        ("kubernetes/pipespan.yaml", "kubernetes/secret.yaml", 3),
+        ("../kafka/kubernetes/edges.yml", "../kafka/kubernetes/consumers.yml", 5),
+    ] {
+        let said = passes("kubernetes-validate", &["--strict", one, other]);
+        // A kind that it does not know is only a warning.
+        assert_eq!(said.matches("passed for resource").count(), resources, "{said}");
+    }
 }
 
 #[test]
