@@ -303,6 +303,9 @@ impl Writer {
     }
 
     fn commit(&self, mut jobs: Vec<Job>) {
+        // Appends run last, so they are answered last: each answer tells the queue's size as it then was.
+        let appends: Vec<Job> = jobs.extract_if(.., |job| job.task.append().is_some()).collect();
+        jobs.extend(appends);
         let run = |sql| self.connection.prepare_cached(sql)?.execute([]).map(drop);
         let began = run("BEGIN IMMEDIATE");
         let has_begun = began.is_ok();
