@@ -68,8 +68,13 @@ impl Generator {
 
     fn attributes(&mut self) -> Json {
         let share = self.pick(&[0, 3, 5, 9]);
-        let entries = KEYS.iter().filter_map(|key| (self.0.u8(..10) < share).then(|| (*key, self.value(2))));
-        pairs(&entries.collect())
+        let mut entries = json!({});
+        for key in KEYS {
+            if self.0.u8(..10) < share {
+                entries[key] = self.value(2);
+            }
+        }
+        pairs(&entries)
     }
 
     /// For links, exemplars and metadata, which Go's `redaction` does not reach.

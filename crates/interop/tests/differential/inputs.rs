@@ -80,18 +80,18 @@ fn sampled(signal: &str, generator: &mut Generator) -> Json {
         json!(true),
     ];
     let item = |index: usize| {
-        let id = generator.id(if index % 23 == 0 { 0 } else { 16 });
+        let id = generator.id(if index.is_multiple_of(23) { 0 } else { 16 });
         let threshold = generator.pick(&["", "", "", "", "0", "4", "8", "e668"]);
-        let randomness = generator.id(if index % 5 == 0 { 7 } else { 0 });
+        let randomness = generator.id(if index.is_multiple_of(5) { 7 } else { 0 });
         let mut attributes = json!({"index": index, "id": generator.id(index % 3)});
-        if index % 4 == 0 {
+        if index.is_multiple_of(4) {
             attributes["sampling.priority"] = priorities[generator.0.usize(..priorities.len())].clone();
             attributes["id"] =
                 [json!(index), json!({"bytesValue": "AQI="}), json!([index])][index % 3].clone();
         }
         if signal == "logs" {
-            attributes["sampling.threshold"] = if index % 31 == 0 { "x" } else { threshold }.into();
-            attributes["sampling.randomness"] = if index % 37 == 0 { "12" } else { &randomness }.into();
+            attributes["sampling.threshold"] = if index.is_multiple_of(31) { "x" } else { threshold }.into();
+            attributes["sampling.randomness"] = if index.is_multiple_of(37) { "12" } else { &randomness }.into();
             return json!({"traceId": id, "attributes": pairs(&attributes)});
         }
         let fields = [("th", threshold), ("x", generator.pick(&["", "", "y"])), ("rv", &randomness)];
