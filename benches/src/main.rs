@@ -1,6 +1,10 @@
 //! Measures the release binary that lies beside this one. `benches/run` builds both.
 
+#[cfg(feature = "arrow")]
+mod arrow;
 mod history;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod load;
 mod queue;
 mod runs;
@@ -21,6 +25,10 @@ const ALL: &[(&str, fn())] = &[
     ("open-runs", runs::open_runs),
     ("large-run", runs::large_run),
     ("history", history::reports),
+    #[cfg(feature = "arrow")]
+    ("arrow", arrow::against_otlp),
+    #[cfg(feature = "kafka")]
+    ("kafka", kafka::edge_and_consumer),
 ];
 
 fn main() {
