@@ -91,7 +91,8 @@ fn sampled(signal: &str, generator: &mut Generator) -> Json {
         }
         if signal == "logs" {
             attributes["sampling.threshold"] = if index.is_multiple_of(31) { "x" } else { threshold }.into();
-            attributes["sampling.randomness"] = if index.is_multiple_of(37) { "12" } else { &randomness }.into();
+            attributes["sampling.randomness"] =
+                if index.is_multiple_of(37) { "12" } else { &randomness }.into();
             return json!({"traceId": id, "attributes": pairs(&attributes)});
         }
         let fields = [("th", threshold), ("x", generator.pick(&["", "", "y"])), ("rv", &randomness)];

@@ -97,15 +97,7 @@ fn to_float(value: Val<'_>) -> Outcome<Val<'static>> {
         Val::Nil => return Ok(Val::Nil),
         Val::Bool(yes) => yes.into(),
         Val::Int(number) => number as f64,
-        Val::Text(text) => {
-            let has_overflowed = |number: &f64| number.is_infinite() && !text.contains(['i', 'I']);
-            let is_digit = |c: char| c.is_ascii_digit();
-            let only_groups =
-                |(at, _)| text[..at].ends_with(is_digit) && text[at + 1..].starts_with(is_digit);
-            let is_grouped = text.contains('_') && text.match_indices('_').all(only_groups);
-            let number = if is_grouped { text.replace('_', "").parse() } else { text.parse() };
-            number.ok().filter(|number| !has_overflowed(number)).ok_or(NOT_A_NUMBER)?
-        }
+        Val::Text(text) => pipespan_core::text::parse_double(&text).ok_or(NOT_A_NUMBER)?,
         other => other.float()?,
     }))
 }
