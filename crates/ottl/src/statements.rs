@@ -1,5 +1,7 @@
 //! Groups of statements, as `transform` runs them.
 
+use std::cell::RefCell;
+
 use pipespan_core::{
     Batch, Refusal, Signal,
     config::{ConfigError, Item, Section},
@@ -24,13 +26,32 @@ struct Group {
     shares_cache: bool,
 }
 
+/// As in Go, one statement on events takes its whole group there, which can turn a span's masking off.
+fn dragged_in(statement: &Source, level: Level, levels: &[Level]) -> Option<ConfigError> {
+    let each = match level {
+        Level::SpanEvent => "span event",
+        Level::DataPoint => "data point",
+        _ => return None,
+    };
+    Level::infer([&statement.syntax].into_iter(), levels).filter(|own| *own != level)?;
+    let what = format!(
+        "its group runs once for each {each}, and not at all where there is none; give it a group of its own"
+    );
+    Some(statement.error(0, &what))
+}
+
 impl Statements {
     /// Reads a list of statements, or of groups of them.
     pub fn read(list: &mut Item<'_>, signal: Signal, mode: ErrorMode) -> Result<Statements, ConfigError> {
-        let levels = Level::of_signal(signal);
-        let compile = |given, mode, statements: Vec<Source>, conditions: Vec<Source>| {
+        let (levels, warnings) = (Level::of_signal(signal), RefCell::new(Vec::new()));
+        let compile = |given: Option<Level>, mode, statements: Vec<Source>, conditions: Vec<Source>| {
             let Some(first) = statements.first() else { return Ok(None) };
             let compiler = first.compiler(given, statements.iter().chain(&conditions), levels)?;
+            if given.is_none() {
+                warnings
+                    .borrow_mut()
+                    .extend(statements.iter().filter_map(|it| dragged_in(it, compiler.level, levels)));
+            }
             let rules =
                 |all: &[Source]| all.iter().map(|it| it.compile(compiler, mode)).collect::<Result<_, _>>();
             let (statements, conditions) = (rules(&statements)?, rules(&conditions)?);
@@ -46,6 +67,7 @@ impl Statements {
         };
         let groups =
             read_groups(list, |list| compile(None, mode, list.each(Source::statement)?, Vec::new()), group)?;
+        warnings.take().into_iter().for_each(|warning| list.warn(warning));
         Ok(Statements { signal, groups: groups.into_iter().flatten().collect() })
     }
 

@@ -32,6 +32,22 @@ fn send(collector: &Collector, team: &str, names: &[&str]) -> (u16, String) {
 }
 
 #[test]
+fn masking_that_cannot_work_as_meant_is_pointed_out() {
+    let validate = |statements| {
+        with_transform(&format!("trace_statements: [{statements}]")).run(&[
+            "validate",
+            "--config",
+            "config.yaml",
+        ])
+    };
+    let mixed = validate(r#"'set(span.name, "x")', 'set(spanevent.name, "x")'"#);
+    assert_eq!(mixed.stderr.matches("not at all where there is none").count(), 1, "{}", mixed.stderr);
+    mixed.success();
+    let unset = validate(r#"'replace_pattern(span.name, "${env:UNSET}", "***")'"#).failure();
+    assert!(unset.contains("an empty pattern"), "{unset}");
+}
+
+#[test]
 fn spans_are_filtered_masked_and_routed() {
     let setup = setup(
         r#"

@@ -71,6 +71,12 @@ impl<'a> Item<'a> {
         ConfigError::new(&self.node.at, &self.path, message)
     }
 
+    /// Adds a warning about something inside this value.
+    #[doc(hidden)]
+    pub fn warn(&mut self, warning: ConfigError) {
+        self.notes.warnings.push(warning);
+    }
+
     /// The error for a value of the wrong type.
     pub fn expected(&self, what: &str) -> ConfigError {
         self.error(format_args!("expected {what}, found {}", self.node.type_name()))

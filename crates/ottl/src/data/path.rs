@@ -109,6 +109,16 @@ impl Path {
         })
     }
 
+    /// Removes the later copies of each key on the path, which a read passes over.
+    pub(crate) fn drop_repeats(&self, frame: &mut Frame<'_>) -> Outcome<()> {
+        let is_in_a_map = matches!(self.field.access, Access::Map(_) | Access::Body) && self.keys.count() > 0;
+        if is_in_a_map && !matches!(self.get(frame)?, Val::Nil) {
+            let keys = self.keys.eval(frame)?;
+            self.make(frame, &keys)?;
+        }
+        Ok(())
+    }
+
     /// The map that the path leads to, for changing in place.
     pub(crate) fn map_mut<'a>(&self, frame: &'a mut Frame<'_>) -> Outcome<&'a mut Vec<KeyValue>> {
         let keys = self.keys.eval(frame)?;

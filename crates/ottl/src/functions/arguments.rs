@@ -74,6 +74,11 @@ impl Kind {
         let checked = match self {
             Kind::Regex | Kind::Glob => {
                 let text = value.text().map_err(|fault| fault.to_string())?;
+                if text.is_empty() && matches!(self, Kind::Regex) {
+                    return Err(
+                        "an empty pattern matches everything; is a variable unset? If not, write `.*`".into(),
+                    );
+                }
                 return self.pattern(&text).map(Argument::Pattern);
             }
             Kind::OneOf(options) => match value.text() {

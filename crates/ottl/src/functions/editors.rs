@@ -32,7 +32,7 @@ pub(super) static ALL: &[Function] = &[
     editor("keep_matching_keys", &[TARGET, ("pattern", Regex)], |e| keep_matching(e, true)),
     editor("keep_keys", &[TARGET, ("keys", Names)], |e| {
         let keys = e.names(1)?;
-        e.map().map(|map| map.retain(|pair| keys.contains(&pair.key)))
+        retain(e, |pair| keys.contains(&pair.key))
     }),
     editor("limit", &[TARGET, ("limit", Count), ("priority_keys", Names)], limit).checked(|a| {
         let Argument::Names(keys) = &a.all[2] else {
@@ -125,28 +125,37 @@ fn delete_key(e: &mut Edit<'_, '_>) -> Outcome<()> {
     let map = e.map()?;
     if let Some(at) = map.iter().position(|pair| pair.key == key) {
         // Go fills the gap so, and `limit` and `Keys` show the order. A sender may have repeated the key.
-        map.swap_remove(at);
-        map.extract_if(at.., |pair| pair.key == key).for_each(drop);
+        let freed = weight(&map.swap_remove(at));
+        e.frame.scratch.grow(freed, 0)?;
+        retain(e, |pair| pair.key != key)?;
     }
     Ok(())
 }
 
+fn weight(pair: &KeyValue) -> usize {
+    Val::Map(std::slice::from_ref(pair).into()).weight()
+}
+
+/// What is removed makes room again. Otherwise a cache that is filled and trimmed for each item would use it up.
+fn retain(e: &mut Edit<'_, '_>, mut keep: impl FnMut(&KeyValue) -> bool) -> Outcome<()> {
+    let freed = e.map()?.extract_if(.., |pair| !keep(pair)).map(|pair| weight(&pair)).sum();
+    e.frame.scratch.grow(freed, 0)
+}
+
 fn keep_matching(e: &mut Edit<'_, '_>, matches: bool) -> Outcome<()> {
     let pattern = e.pattern(1, Regex)?;
-    e.map().map(|map| map.retain(|pair| pattern.is_match(&pair.key) == matches))
+    retain(e, |pair| pattern.is_match(&pair.key) == matches)
 }
 
 fn limit(e: &mut Edit<'_, '_>) -> Outcome<()> {
     let (most, kept) = (e.get(1)?.int()?, e.names(2)?);
-    let map = e.map()?;
-    let mut room = most - map.iter().filter(|pair| kept.contains(&pair.key)).count() as i64;
-    map.retain(|pair| {
+    let mut room = most - e.map()?.iter().filter(|pair| kept.contains(&pair.key)).count() as i64;
+    retain(e, |pair| {
         kept.contains(&pair.key) || {
             room -= 1;
             room >= 0
         }
-    });
-    Ok(())
+    })
 }
 
 fn merge(e: &mut Edit<'_, '_>) -> Outcome<()> {
@@ -188,11 +197,12 @@ fn stringify_all(e: &mut Edit<'_, '_>) -> Outcome<()> {
 /// A string cannot hold half a character, so `utf8_safe` changes nothing.
 fn truncate_all(e: &mut Edit<'_, '_>) -> Outcome<()> {
     let (most, marker) = (usize::try_from(e.get(1)?.int()?).unwrap_or(usize::MAX), e.or(3, "")?.text()?);
+    let mut freed = 0;
     for text in strings_of(e.map()?).filter(|text| text.len() > most) {
-        text.truncate(clip(text, most - marker.len()).len());
-        text.push_str(&marker);
+        let short = [clip(text, most - marker.len()), &marker].concat();
+        freed += std::mem::replace(text, short).len() - text.len();
     }
-    Ok(())
+    e.frame.scratch.grow(freed, 0)
 }
 
 /// The values of a map that are strings.

@@ -75,6 +75,24 @@ pub(super) fn sprintf(mut rest: &str, values: &[Val<'_>]) -> Outcome<String> {
     Ok(out)
 }
 
+/// As Go writes it: `1m30.5s`, `250ms`.
+fn duration(nanos: i64) -> String {
+    const MINUTE: u64 = 60_000_000_000;
+    let (sign, size) = (if nanos < 0 { "-" } else { "" }, nanos.unsigned_abs());
+    let (unit, name) = match size {
+        1..1000 => (1.0, "ns"),
+        1000..1_000_000 => (1e3, "µs"),
+        1_000_000..1_000_000_000 => (1e6, "ms"),
+        _ => (1e9, "s"),
+    };
+    let whole = match size / MINUTE {
+        0 => String::new(),
+        minutes @ ..60 => format!("{minutes}m"),
+        minutes => format!("{}h{}m", minutes / 60, minutes % 60),
+    };
+    format!("{sign}{whole}{}{name}", (size % MINUTE) as f64 / unit)
+}
+
 const PLAIN: Spec<'static> = Spec { flags: "", width: 0, precision: None };
 
 impl Spec<'_> {
@@ -118,7 +136,8 @@ impl Spec<'_> {
             }
             ('v' | 's', Val::Id(id)) => self.padded("", &hex::encode(id)),
             ('d', Val::Duration(nanos)) => self.show(verb, &Val::Int(*nanos))?,
-            ('v' | 's', Val::List(_) | Val::Map(_) | Val::Time(_) | Val::Duration(_) | Val::Parts(_)) => {
+            ('v' | 's', Val::Duration(nanos)) => self.padded("", &duration(*nanos)),
+            ('v' | 's', Val::List(_) | Val::Map(_) | Val::Time(_) | Val::Parts(_)) => {
                 self.padded("", text_of(value.borrowed())?.unwrap_or_default().trim_matches('"'))
             }
             _ => format!("%!{verb}({})", self.typed(value)?),

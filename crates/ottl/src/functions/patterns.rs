@@ -125,6 +125,7 @@ impl<'e> Replacer<'e> {
 }
 
 fn replace_one(e: &mut Edit<'_, '_>, kind: Kind) -> Outcome<()> {
+    e.target()?.drop_repeats(e.frame)?;
     let Val::Text(text) = e.view().get(0)? else { return Ok(()) };
     let replaced = Replacer::new(e, 1, kind)?.apply(&text)?;
     replaced.map_or(Ok(()), |text| e.set(text.into()))

@@ -28,6 +28,7 @@ fn strings_are_converted_as_in_go() {
         ExtractPatterns(name, "(?P<n>\\d+)") -> {}
         ExtractPatterns(name, "(.)") -> error
         Format("%s #%03d %.1f%% %-3v|%q %x", [name, 7, 2.55, true, "a", 255]) -> "deploy #007 2.5% true|\"a\" ff"
+        Format("%s %v %s %s", [Duration("90.5s"), Duration("-25h"), Duration("1500us"), Duration("0s")]) -> "1m30.5s -25h0m0s 1.5ms 0s"
         Format("%[2]v %[1]e", [1500.0, 0.00001]) -> "1e-05 1.500000e+03"
         Format("%d %s %s", ["a", nil]) -> "%!d(string=a) %!s(<nil>) %!s(MISSING)"
         "#,

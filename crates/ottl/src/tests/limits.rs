@@ -42,6 +42,32 @@ fn the_cache_of_earlier_items_does_not_count_as_growth() {
 }
 
 #[test]
+fn what_is_removed_from_the_cache_does_not_count_as_growth() {
+    for removal in [
+        r#"delete_key(span.cache, "a")"#,
+        r#"delete_matching_keys(span.cache, "a")"#,
+        r#"keep_keys(span.cache, ["b"])"#,
+        "limit(span.cache, 0, [])",
+        "truncate_all(span.cache, 1)",
+    ] {
+        let mut batch = batch_of(vec![Span::default(); 200]);
+        batch.traces_mut().unwrap()[0].schema_url = "a".repeat(1 << 20);
+        run(&format!(r#"['set(span.cache["a"], resource.schema_url)', '{removal}']"#), batch).expect(removal);
+    }
+}
+
+#[test]
+fn a_second_copy_of_a_key_does_not_escape_a_replacement() {
+    let attributes =
+        ["ok", "token=hunter2"].map(|text| pipespan_core::attributes::attribute("u", text)).into();
+    let span = edited(
+        &[r#"replace_pattern(attributes["u"], "token=.*", "***")"#],
+        Span { attributes, ..Span::default() },
+    );
+    assert_eq!(span.unwrap().attributes, pairs("{u: ok}"));
+}
+
+#[test]
 fn a_value_never_nests_too_deeply_to_be_read_again() {
     let yaml = in_span_context(&[r#"set(attributes["a"], {"a": attributes["a"]})"#; 60]);
     let mut batch = batch_of(vec![span("{}")]);

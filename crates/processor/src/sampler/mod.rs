@@ -72,6 +72,13 @@ impl FromConfig for Sampler {
             ("proportional", Mode::Proportional { ratio }),
         ];
         let mode = match s.choice("mode", &modes)? {
+            Mode::HashSeed { threshold: NEVER, .. } if ratio != 0.0 => {
+                s.warn(
+                    "sampling_percentage",
+                    "below 0.0062, `hash_seed` keeps nothing; use `mode: proportional`",
+                );
+                Mode::Never
+            }
             Mode::HashSeed { threshold: NEVER, .. } | Mode::Proportional { ratio: 0.0 } => Mode::Never,
             Mode::Equalizing { .. } if ratio == 0.0 => Mode::Never,
             mode => mode,
