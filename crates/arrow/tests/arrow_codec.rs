@@ -139,6 +139,19 @@ fn a_buffer_that_claims_a_terabyte_is_refused() {
 }
 
 #[test]
+fn lz4_which_could_expand_past_its_claim_is_refused() {
+    let message = first_message(batch_of(vec![numbered_span(1)]), true);
+    // One of the bytes that are 1 names zstd, and 0 names LZ4.
+    assert!((0..message.len()).filter(|at| message[*at] == 1).any(|at| {
+        let changed = [&message[..at], &[0], &message[at + 1..]].concat();
+        matches!(
+            decoder().decode(&changed),
+            Err(Fault::Malformed("columns may be compressed only with zstd"))
+        )
+    }));
+}
+
+#[test]
 fn a_small_message_cannot_expand_past_the_limits() {
     let long = "x".repeat(MIB / 4);
     let named = Span { name: long.clone(), ..Span::default() };

@@ -115,6 +115,10 @@ impl Stream {
 
 /// Takes room for a table, and returns the bytes of its buffers.
 fn reserve(table: ipc::RecordBatch<'_>, body: &[u8], room: &mut Room) -> Result<usize, Fault> {
+    // The library holds only zstd to the length that a buffer claims. Go's exporter uses nothing else.
+    if table.compression().is_some_and(|it| it.codec() != ipc::CompressionType::ZSTD) {
+        return Err(Fault::Malformed("columns may be compressed only with zstd"));
+    }
     let lengths = table.nodes().into_iter().flatten().map(|node| node.length()).chain([table.length()]);
     room.take(lengths.map(|rows| rows as u64).max().unwrap_or(0).saturating_mul(ROW_BYTES))?;
     let before = room.left;
