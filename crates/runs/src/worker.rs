@@ -40,6 +40,8 @@ pub(crate) struct Shared {
     /// Held while deployment spans go on, so that a repeat waits for the outcome of the first.
     pub(crate) deploying: tokio::sync::Mutex<()>,
     is_stored: bool,
+    /// When the process started, if it found held runs.
+    resumed: Option<u64>,
     /// Held by the one worker that may release.
     turn: tokio::sync::Mutex<()>,
     generation: AtomicU64,
@@ -48,7 +50,8 @@ pub(crate) struct Shared {
 impl Shared {
     pub(crate) fn new(state: Arc<dyn RunState>, is_stored: bool) -> Shared {
         let (changed, closed, trouble, deploying, turn, generation) = Default::default();
-        Shared { state, changed, closed, trouble, deploying, is_stored, turn, generation }
+        let resumed = (state.held_bytes() > 0).then(now_nanos);
+        Shared { state, changed, closed, trouble, deploying, is_stored, resumed, turn, generation }
     }
 }
 
@@ -89,6 +92,9 @@ impl Worker {
         let Some(_turn) = self.halt.run_until_cancelled(shared.turn.lock()).await else { return };
         let (mut looking, mut active, mut next_tidy) =
             (JoinSet::new(), HashMap::<Id, Bucket>::new(), Instant::now() + TIDY_EVERY);
+        // Spans that came while we were down wait in Kafka or with a sender that retries, and get time to arrive.
+        let earliest =
+            shared.resumed.map_or(0, |at| at.saturating_add(settings.settle.min(settings.max_wait)));
         while !self.halt.is_cancelled() {
             let (mut pause, now) = (PAUSE, now_nanos());
             // Near the limit, the runs that have been silent longest go out early, so that no webhook is refused.
@@ -100,6 +106,7 @@ impl Worker {
                 .await
                 .inspect_err(|error| tracing::error!(processor, %error, "Cannot read the held runs"));
             for (bucket, due) in upcoming.unwrap_or_default() {
+                let due = due.max(earliest);
                 if active.len() == AT_ONCE || active.values().any(|other| *other == bucket) {
                     continue;
                 } else if due > now && !(std::mem::take(&mut is_crowded) && active.is_empty()) {

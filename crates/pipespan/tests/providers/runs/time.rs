@@ -79,6 +79,18 @@ fn both_timers_survive_a_kill_and_a_reload() {
 }
 
 #[test]
+fn a_run_that_fell_due_while_the_collector_was_down_waits_for_what_was_sent_meanwhile() {
+    let ((steps, run), rig) = (build(), Rig::start(&format!("settle: 10ms, {STORED}")));
+    rig.backend.always(Verdict::status(503));
+    rig.deliver("bitbucket", [steps[1].clone(), run]);
+    rig.collector.wait_for_log("The next stage refused a run", 1);
+    let mut rig = rig.kill_and_restart(&format!("settle: 2s, {STORED}"));
+    rig.backend.always(Verdict::Accept);
+    rig.through("bitbucket", [steps[0].clone()]);
+    assert_eq!(rig.backend.accepted().iter().map(|it| it.batch.len()).collect::<Vec<_>>(), [3]);
+}
+
+#[test]
 fn at_the_size_limit_runs_go_out_early_and_only_then_are_senders_refused() {
     let rig = Rig::start("max_held_mib: 1");
     let bulky = |run: u8| {
