@@ -147,7 +147,12 @@ impl Publisher {
     /// Connects, and learns of new partitions. The client alone does so only after an error, so that two
     /// collectors would go on placing one key differently.
     pub(crate) async fn refresh(&self) -> krafka::Result<()> {
-        self.connection().await?.0.admin().list_topics(Default::default()).await.map(drop)
+        self.topics().await.map(drop)
+    }
+
+    /// The topics that the brokers have now.
+    pub(crate) async fn topics(&self) -> krafka::Result<Vec<String>> {
+        self.connection().await?.0.admin().list_topics(Default::default()).await
     }
 
     /// Sends the records in order, and gives the brokers' answer to each.

@@ -114,6 +114,56 @@ fn a_batch_that_decompresses_beyond_the_limit_is_passed_over() {
 
 #[test]
 #[ignore = "needs .ci/full"]
+fn a_batch_that_was_damaged_on_the_broker_is_passed_over() {
+    use std::os::unix::fs::FileExt;
+    BROKER.create("damaged", (1, 1), &[]);
+    BROKER.write("damaged", protobuf_of([1]));
+    let segment = std::fs::File::options().write(true).open(BROKER.segment("damaged", 0)).unwrap();
+    segment.write_all_at(b"damage", 200).unwrap();
+    BROKER.write("damaged", protobuf_of([2]));
+    let backend = Backend::start(Verdict::Accept);
+    let setup = consumer(&reading(&plain(), "damaged"), &backend);
+    let reader = setup.start();
+    assert_eq!(backend.wait_for_numbers(1), [2]);
+    reader.wait_for_log("its batch is damaged", 1);
+}
+
+#[test]
+#[ignore = "needs .ci/full"]
+fn a_message_is_not_passed_over_while_its_copy_may_yet_be_taken() {
+    let mut broker = Broker::start();
+    ["doomed", "doomed_set_aside"].iter().for_each(|topic| broker.create(topic, (1, 1), &[]));
+    broker.write("doomed", protobuf_of([1]));
+    let backend = Backend::start(Verdict::status(503));
+    let setup = consumer(&reading(&broker.address(Listener::Plain), "doomed"), &backend);
+    let reader = setup.start();
+    until("an attempt", || backend.attempts() > 0);
+    broker.kill();
+    backend.always(Verdict::status(400));
+    reader.wait_for_log("Cannot set a message aside", 1);
+    broker.restart();
+    reader.wait_for_log("A message was set aside", 1);
+    assert_eq!(numbers_in(&broker, "doomed_set_aside")[0], 1);
+    assert!(!reader.log().contains("passed over"));
+}
+
+#[test]
+#[ignore = "needs .ci/full"]
+fn a_consumer_that_began_at_the_end_gets_what_came_while_it_was_down() {
+    BROKER.create("quiet", (1, 1), &[]);
+    BROKER.write("quiet", protobuf_of([1]));
+    let backend = Backend::start(Verdict::Accept);
+    let setup = consumer(&(reading(&plain(), "quiet") + ", initial_offset: latest"), &backend);
+    let reader = setup.start();
+    until("the start's commit", || BROKER.committed("quiet") == 1);
+    reader.stop();
+    BROKER.write("quiet", protobuf_of([2]));
+    let _reader = setup.start();
+    assert_eq!(backend.wait_for_numbers(1), [2]);
+}
+
+#[test]
+#[ignore = "needs .ci/full"]
 fn many_small_messages_keep_their_order_and_are_read_once() {
     BROKER.create("many", (1, 1), &[]);
     let writer = edge(&(writing(&plain(), "many") + ", partition_traces_by_id: true"));

@@ -98,8 +98,8 @@ impl Intake {
             Err(error) => {
                 outlet.undecodable.add(1);
                 // The decoder's words may quote the message, which no processor has masked.
-                self.set_aside.put(message, "it is not OTLP in the receiver's `encoding`", &error).await;
-                return Some(());
+                let reason = "it is not OTLP in the receiver's `encoding`";
+                return halt.run_until_cancelled(self.set_aside.put(message, reason, &error)).await;
             }
         };
         // An exporter that has the batch must not get it again because another refused it.
@@ -114,8 +114,9 @@ impl Intake {
             drop(room);
             if !refusal.is_retryable() {
                 outlet.failed.add(batch.len());
-                self.set_aside.put(message, &refusal.to_string(), &refusal).await;
-                return Some(());
+                return halt
+                    .run_until_cancelled(self.set_aside.put(message, &refusal.to_string(), &refusal))
+                    .await;
             }
             outlet.refused.add(batch.len());
             tracing::warn!(

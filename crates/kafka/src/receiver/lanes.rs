@@ -151,7 +151,22 @@ impl Lanes {
             reached.iter().map(|(place, next, _)| (place.clone(), OffsetAndMetadata::new(*next))).collect();
         match consumer.commit_offsets(offsets).await {
             Ok(()) => reached.iter().for_each(|(_, next, progress)| progress.committed.store(*next, SeqCst)),
-            Err(error) => tracing::warn!(receiver = self.intake.receiver, %error, "Cannot commit offsets"),
+            Err(error) => self.complain("Cannot commit offsets", &error),
+        }
+    }
+
+    pub(super) fn complain(&self, what: &str, error: &krafka::KrafkaError) {
+        let receiver = &self.intake.receiver;
+        if matches!(
+            error,
+            krafka::KrafkaError::Broker { code: krafka::error::ErrorCode::FencedInstanceId, .. }
+        ) {
+            tracing::error!(
+                receiver,
+                "{what}: another consumer has this `group_instance_id`; give each its own"
+            );
+        } else {
+            tracing::warn!(receiver, %error, "{what}");
         }
     }
 

@@ -1,10 +1,10 @@
 //! Being in the consumer group: joining, polling, committing and leaving.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use krafka::{
     CloseOptions, Kafka, KrafkaError,
-    consumer::{AutoOffsetReset, Consumer, GroupProtocol},
+    consumer::{AutoOffsetReset, Consumer, GroupProtocol, OffsetAndMetadata, TopicPartition},
 };
 use parking_lot::Mutex;
 use pipespan_core::{Context, Process, Service, StartError, async_trait};
@@ -27,6 +27,8 @@ pub(super) struct Member {
     process: Arc<Process>,
     turn: Arc<Turn>,
     lag: Mutex<Option<i64>>,
+    /// Where each partition last had a batch that could not be read.
+    unreadable: Mutex<HashMap<TopicPartition, i64>>,
     halt: CancellationToken,
     task: TaskTracker,
 }
@@ -35,8 +37,8 @@ impl Member {
     pub(super) fn new(context: &Context<'_>, intake: Intake) -> Result<Member, StartError> {
         let process = context.process().clone();
         let turn = process.shared(context.id(), || Ok(Turn::default()))?;
-        let (lag, halt, task) = Default::default();
-        Ok(Member { lanes: Arc::new(Lanes::new(intake)), process, turn, lag, halt, task })
+        let (lag, unreadable, halt, task) = Default::default();
+        Ok(Member { lanes: Arc::new(Lanes::new(intake)), process, turn, lag, unreadable, halt, task })
     }
 
     fn settings(&self) -> &Settings {
@@ -109,7 +111,7 @@ impl Member {
             let wait =
                 if is_draining { Duration::from_millis(10) } else { self.settings().fetching.max_wait };
             if let Err(error) = self.fetch(consumer, wait).await {
-                tracing::warn!(receiver = self.receiver(), %error, "Cannot read from Kafka");
+                self.lanes.complain("Cannot read from Kafka", &error);
                 sleep(AFTER_ERROR).await;
             }
         }
@@ -144,16 +146,28 @@ impl Member {
                     );
                 }
                 match gone.is_none() && self.settings().starts_at_the_end {
-                    true => consumer.seek_to_end(topic, *partition).await?,
+                    // Committed at once, or a restart before the first message would skip to a later end.
+                    true => {
+                        let (_, end) = consumer.fetch_watermarks(topic, *partition).await?;
+                        let place = TopicPartition::new(topic, *partition);
+                        consumer.commit_offsets([(place, OffsetAndMetadata::new(end))]).await?;
+                        consumer.seek(topic, *partition, end).await?;
+                    }
                     false => consumer.seek_to_beginning(topic, *partition).await?,
                 }
             }
             return Ok(());
         }
         let text = error.to_string();
-        let Some((topic, partition, offset)) = oversized(&text) else { return Err(error) };
-        if consumer.position(topic, partition).await == Some(offset) {
-            let reason = "its batch is larger than `max_decompress_batch_bytes`";
+        let Some((topic, partition, offset)) = unreadable_batch(&text) else { return Err(error) };
+        // It is fetched twice, in case the damage was done on the way.
+        let is_repeat =
+            self.unreadable.lock().insert(TopicPartition::new(topic, partition), offset) == Some(offset);
+        if is_repeat && consumer.position(topic, partition).await == Some(offset) {
+            let reason = match text.contains("exceeds maximum") {
+                true => "its batch is larger than `max_decompress_batch_bytes`",
+                false => "its batch is damaged",
+            };
             self.lanes.intake.set_aside.leave(topic, partition, offset, reason);
             consumer.seek(topic, partition, offset + 1).await?;
         }
@@ -194,10 +208,9 @@ impl Member {
     }
 }
 
-/// The place of a record batch that the client will not decompress. It gives that only in words.
-fn oversized(error: &str) -> Option<(&str, i32, i64)> {
-    let (_, rest) =
-        error.split_once("undecodable record batch at ").filter(|_| error.contains("exceeds maximum"))?;
+/// The place of a record batch that the client cannot decode. It gives that only in words.
+fn unreadable_batch(error: &str) -> Option<(&str, i32, i64)> {
+    let (_, rest) = error.split_once("undecodable record batch at ")?;
     let (place, rest) = rest.split_once(" offset ")?;
     let (topic, partition) = place.rsplit_once('-')?;
     Some((topic, partition.parse().ok()?, rest.split([';', ' ']).next()?.parse().ok()?))

@@ -3,23 +3,23 @@
 
 use std::{fmt::Display, time::Duration};
 
-use krafka::{Compression, ConsumerRecord, Record, producer::Acks};
+use krafka::{Compression, ConsumerRecord, KrafkaError, Record, producer::Acks};
 use parking_lot::Mutex;
 use pipespan_core::{Context, counters::Counter};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Settings;
 use crate::publisher::{Hasher, LARGEST_MESSAGE, Producing, Publisher};
 
 const PATIENCE: Duration = Duration::from_secs(10);
-/// After a copy timed out none is tried for this long, so that a missing topic cannot stall a partition.
+/// After the topic was found missing no copy is tried for this long, so that waiting for it cannot stall a partition.
 const REST: Duration = Duration::from_secs(60);
 
 pub(super) struct SetAside {
     receiver: String,
     suffix: Option<String>,
     publisher: Publisher,
-    timed_out: Mutex<Option<Instant>>,
+    found_missing: Mutex<Option<Instant>>,
     copied: Counter,
     left: Counter,
 }
@@ -45,7 +45,7 @@ impl SetAside {
             receiver: context.id().into(),
             suffix: settings.set_aside_suffix.clone(),
             publisher: Publisher::new(settings.cluster.clone(), producing, Hasher::Sarama, PATIENCE),
-            timed_out: Mutex::default(),
+            found_missing: Mutex::default(),
             copied,
             left,
         }
@@ -85,27 +85,41 @@ impl SetAside {
         );
     }
 
+    /// Tries for as long as the brokers' trouble may pass.
     async fn copy(&self, message: &ConsumerRecord, detail: String) -> Result<String, String> {
         let topic =
             format!("{}{}", message.topic, self.suffix.as_ref().ok_or("`set_aside_suffix` is empty")?);
-        if self.timed_out.lock().is_some_and(|at| at.elapsed() < REST) {
-            return Err(format!("the last write to {topic} timed out"));
-        }
+
         let mut record = Record::new(&topic, message.value.clone().unwrap_or_default());
         (record.key, record.headers) = (message.key.clone(), message.headers.clone());
         let record = record
             .header("pipespan.partition", message.partition.to_string())
             .header("pipespan.offset", message.offset.to_string())
             .header("pipespan.reason", detail);
-        let sending =
-            async { self.publisher.publish(vec![record]).await?.into_iter().collect::<krafka::Result<()>>() };
-        match timeout(PATIENCE.mul_f64(0.9), sending).await {
-            Ok(Ok(())) => Ok(topic),
-            Ok(Err(error)) => Err(format!("{topic}: {error}")),
-            Err(_) => {
-                *self.timed_out.lock() = Some(Instant::now());
-                Err(format!("writing to {topic} timed out; does it exist?"))
+        while self.found_missing.lock().is_none_or(|at| at.elapsed() > REST) {
+            let sending = async {
+                self.publisher
+                    .publish(vec![record.clone()])
+                    .await?
+                    .into_iter()
+                    .collect::<krafka::Result<()>>()
+            };
+            let sent = timeout(PATIENCE.mul_f64(0.9), sending).await;
+            let error = match sent.unwrap_or_else(|_| Err(KrafkaError::timeout("the copy"))) {
+                Ok(()) => return Ok(topic),
+                Err(error) => error,
+            };
+            match self.publisher.topics().await {
+                Ok(topics) if !topics.contains(&topic) => *self.found_missing.lock() = Some(Instant::now()),
+                Ok(_) if !error.is_retriable() && !matches!(error, KrafkaError::DeliveryTimeout { .. }) => {
+                    return Err(format!("{topic}: {error}"));
+                }
+                _ => {
+                    tracing::warn!(receiver = self.receiver, topic, %error, "Cannot set a message aside; will retry");
+                    sleep(Duration::from_secs(1)).await;
+                }
             }
         }
+        Err(format!("there is no topic {topic} that we may write to"))
     }
 }
