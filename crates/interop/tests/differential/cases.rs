@@ -27,6 +27,11 @@ pub(crate) struct Case {
     pub(crate) expected: String,
 }
 
+/// `PIPESPAN_SEED` gives other data, on which a case may have no effect but must still not differ.
+pub(crate) fn other_seed() -> Option<u64> {
+    std::env::var("PIPESPAN_SEED").ok().map(|seed| seed.parse().unwrap())
+}
+
 pub(crate) fn folder() -> PathBuf {
     in_repository("crates/interop/tests/differential")
 }
@@ -83,7 +88,7 @@ impl Report {
                 }
                 excused.extend(names.split(' '));
             }
-        } else if effect != case.expected && differences.is_empty() {
+        } else if effect != case.expected && differences.is_empty() && other_seed().is_none() {
             self.fault(case, format_args!("  both gave `{effect}`, not `{}`", case.expected));
         }
         let found: BTreeSet<&str> = differences.iter().map(|(name, _)| &name[..]).collect();

@@ -26,10 +26,8 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    /// `PIPESPAN_SEED` gives other data, on which a case may have no effect but must still not differ.
     pub(crate) fn named(name: &str) -> Input {
-        let seed = std::env::var("PIPESPAN_SEED").map_or(7, |seed| seed.parse().unwrap());
-        let mut generator = Generator(Rng::with_seed(seed));
+        let mut generator = Generator(Rng::with_seed(cases::other_seed().unwrap_or(7)));
         let (signal, kind) = name.split_once(':').unwrap_or((name, ""));
         let json = match kind {
             "" => generator.request(signal),

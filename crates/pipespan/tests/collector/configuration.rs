@@ -9,6 +9,16 @@ fn validate(config: &str) -> pipespan_harness::Output {
 }
 
 #[test]
+fn an_endpoint_for_profiles_is_ignored_with_a_warning() {
+    let config = "
+receivers: {nop: }
+exporters: {otlp_http: {endpoint: 'http://a', profiles_endpoint: 'http://a/profiles'}}
+service: {pipelines: {traces: {receivers: [nop], exporters: [otlp_http]}}}";
+    let output = setup(config).run(&["validate", "--config", "config.yaml"]);
+    assert!(output.code == Some(0) && output.stderr.contains("takes no profiles"), "{}", output.stderr);
+}
+
+#[test]
 fn an_error_gives_the_place_the_path_and_the_nearest_name() {
     let base = relay("http://127.0.0.1:1");
     for (from, to, expected) in [
