@@ -62,7 +62,11 @@ fn name_under(s: &mut Section<'_>, key: &str) -> Result<Option<String>, ConfigEr
 }
 
 fn read_key(s: &mut Section<'_>) -> Result<String, ConfigError> {
-    Some(s.require::<String>("key")?).filter(|key| !key.is_empty()).ok_or_else(|| s.error("key", "is empty"))
+    let key: String = s.require("key")?;
+    if key.is_empty() {
+        s.warn("key", "is empty, which the Go collector refuses; is a variable unset?");
+    }
+    Ok(key)
 }
 
 fn read_write(s: &mut Section<'_>, if_absent: bool, if_present: bool) -> Result<Action, ConfigError> {
@@ -84,6 +88,10 @@ fn read_write(s: &mut Section<'_>, if_absent: bool, if_present: bool) -> Result<
             s.warn("value", "is empty, so this action does nothing; write \"\" for empty text");
             Source::Fixed(None)
         }
+        (None, _) if s.has("from_attribute") || s.has("from_context") => {
+            s.warn("action", "its source is empty, so it does nothing");
+            Source::Fixed(None)
+        }
         _ => return Err(s.fault("needs exactly one of `value`, `from_attribute` and `from_context`")),
     };
     Ok(Action::Write { key, source, default, if_absent, if_present })
@@ -101,6 +109,7 @@ impl Keys {
     fn read(s: &mut Section<'_>) -> Result<Keys, ConfigError> {
         // An empty pattern would match every key.
         match (name_under(s, "key")?, s.get::<Pattern>("pattern")?.filter(|it| !it.as_str().is_empty())) {
+            (None, None) if s.has("key") => Ok(Keys(Some(read_key(s)?), None)),
             (None, None) => Err(s.fault("needs `key` or `pattern`")),
             (key, pattern) => Ok(Keys(key, pattern)),
         }

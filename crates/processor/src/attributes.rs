@@ -81,6 +81,9 @@ mod tests {
             ("key: a, action: upsert, from_attribute: b", "a: 1", "a: 1"),
             ("key: a, action: upsert, from_attribute: b, default_value: d", "", "a: d"),
             ("key: a, action: upsert, value: null", "", ""),
+            ("key: a, action: upsert, from_attribute: ''", "b: 1", "b: 1"),
+            ("key: '', action: update, value: 1", "b: 1", "b: 1"),
+            ("key: '', action: delete", "b: 1", "b: 1"),
             ("key: a, action: delete, pattern: ^b", "a: 1, bb: 2, cb: 3", "cb: 3"),
             ("pattern: ., action: hash", "a: abc, c: [1]", "a: SHA, c: ''"),
             (
@@ -170,7 +173,6 @@ mod tests {
         for (actions, cause) in [
             ("", "at least one action"),
             ("{key: a, action: upsrt, value: 1}", "did you mean `upsert`?"),
-            ("{key: '', action: upsert, value: 1}", "key: is empty"),
             ("{key: a, action: upsert}", "exactly one of"),
             ("{key: a, action: upsert, value: 1, from_attribute: b}", "exactly one of"),
             ("{action: delete, pattern: ''}", "needs `key` or `pattern`"),
