@@ -93,8 +93,9 @@ fn a_public_configuration_that_go_accepts_passes_or_names_what_is_lacking() {
         let (go, ours) = with_both(|program| {
             let variables = text.split("${").skip(1).map(|rest| rest.trim_start_matches("env:"));
             let names = variables.filter_map(|rest| rest.split_once('}')).filter(|it| !it.0.contains(':'));
-            let setup =
-                names.fold(program.setup(&text), |setup, (name, _)| setup.env(name, "http://127.0.0.1:9"));
+            let value =
+                |name: &str| if name.contains("BROKER") { "127.0.0.1:9" } else { "http://127.0.0.1:9" };
+            let setup = names.fold(program.setup(&text), |setup, (name, _)| setup.env(name, value(name)));
             refusal(&setup, &[])
         });
         // The reference lacks components too, and Go looks for a storage's folder even here.

@@ -23,7 +23,7 @@ fn strings_are_converted_as_in_go() {
         [Base64Encode("a?>?"), Base64Encode("a?>?", "base64-raw-url")] -> ["YT8+Pw==","YT8-Pw"]
         [IsValidLuhn("1234 5674"), IsValidLuhn(12345675), IsValidLuhn("")] -> [true,false,false]
         IsMatch(UUID(), "^[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$") -> true
-        [IsMatch(attributes["int"], "^\\d$"), IsMatch(attributes["missing"], ""), IsMatch("x", name)] -> [true,false,false]
+        [IsMatch(attributes["int"], "^\\d$"), IsMatch(attributes["missing"], ".*"), IsMatch("x", name)] -> [true,false,false]
         ExtractPatterns(attributes["text"], "(?P<n>\\d+)(?P<rest>x)?") -> {"n":"42","rest":""}
         ExtractPatterns(name, "(?P<n>\\d+)") -> {}
         ExtractPatterns(name, "(.)") -> error
