@@ -231,3 +231,27 @@ fn damaged_protobuf_is_refused_or_decodes() {
     }
     assert!(accepted > 100 && refused > 100, "{accepted} and {refused}");
 }
+
+#[test]
+fn what_is_json_is_never_called_invalid_and_nothing_else_is_read() {
+    let whole = request(
+        r#"{"name":"a\"\\\u00e9","kind":2,"x":[1,{"y":null}],"status":null,"attributes":[{"key":"long enough","value":{"stringValue":"b"}},{"key":"c","value":{"doubleValue":-1.5e3}},{"key":"d","value":{"boolValue":true}}]}"#,
+    );
+    let spaced = serde_json::to_string_pretty(&whole.parse::<serde_json::Value>().unwrap()).unwrap();
+    let read = |text: &str| decode(Signal::Traces, text.as_bytes()).map(encode).map_err(|it| it.to_string());
+    assert_eq!(read(&spaced.replace('\n', "\r\n\t")).unwrap(), read(&whole).unwrap());
+    for at in 0..whole.len() {
+        assert!(error(&whole[..at]).starts_with("invalid JSON: EOF"), "{}", &whole[..at]);
+        for (inserted, removed) in ["", " ", ",", ":", "\"", "\\", "{", "}", "[", "]", "0", "null"]
+            .into_iter()
+            .flat_map(|inserted| [(inserted, 0), (inserted, 1)])
+        {
+            let changed = [&whole[..at], inserted, &whole[at + removed..]].concat();
+            let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&changed).is_ok();
+            match read(&changed) {
+                Ok(_) => assert!(is_json, "{changed}"),
+                Err(error) => assert!(!(is_json && error.starts_with("invalid JSON")), "{changed}"),
+            }
+        }
+    }
+}

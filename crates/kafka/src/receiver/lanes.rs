@@ -26,7 +26,7 @@ use super::intake::Intake;
 
 /// A lane that holds more than its share of this is paused. As one fetch may put it far over, at twice this in
 /// all lanes together every lane is.
-const WAITING_BYTES: usize = 16 << 20;
+const WAITING_BYTES: usize = 8 << 20;
 /// How long a lane that must end is given for its message, and then for its commit.
 const GRACE: Duration = Duration::from_secs(2);
 const NONE: i64 = -1;

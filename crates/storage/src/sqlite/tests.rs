@@ -123,3 +123,35 @@ async fn a_failing_write_does_not_take_down_those_that_share_its_commit() {
         database.read(|db| db.query_row("SELECT count(*) FROM probe", [], |row| row.get::<_, i64>(0)));
     assert_eq!(count.await.unwrap(), 2);
 }
+
+#[tokio::test]
+async fn requests_that_share_a_commit_keep_their_order_their_queue_and_its_limit() {
+    let directory = tempfile::tempdir().unwrap();
+    let database = open(directory.path()).unwrap();
+    let store = SqliteStore::new(database.clone());
+    let queues = ["one", "other"].map(|exporter| store.backlog(exporter, Signal::Traces).unwrap());
+    // The writer waits until all of them are handed in.
+    let (go_on, held_up) = std::sync::mpsc::channel();
+    let waiting = tokio::spawn(async move { database.read(move |_| Ok(held_up.recv().is_ok())).await });
+    let mut pushes = tokio::task::JoinSet::new();
+    for number in 0..100u8 {
+        let (queue, limit) =
+            (queues[usize::from(number % 2)].clone(), Size { requests: 45, ..Size::UNLIMITED });
+        pushes.spawn(async move { queue.push(Bytes::from(vec![number]), 1, limit).await.unwrap() });
+    }
+    tokio::spawn(async move { go_on.send(()) });
+    assert!(waiting.await.unwrap().unwrap());
+    assert_eq!(pushes.join_all().await.iter().filter(|fitted| **fitted).count(), 90);
+    for (queue, first) in queues.iter().zip(0..) {
+        let entries = queue.read(0, Size::UNLIMITED).await.unwrap();
+        assert!(entries.iter().map(|entry| entry.bytes[0]).eq((first..90).step_by(2)));
+        // All but every 40th: ranges longer than one statement takes, and gaps between them.
+        queue
+            .remove(entries.iter().filter(|it| it.bytes[0] / 2 % 40 != 0).map(|it| it.id).collect())
+            .await
+            .unwrap();
+        let left = queue.read(0, Size::UNLIMITED).await.unwrap();
+        assert_eq!(left.iter().map(|entry| entry.bytes[0]).collect::<Vec<_>>(), [first, first + 80]);
+        assert_eq!(queue.status().size, Size { requests: 2, items: 2, bytes: 2 });
+    }
+}
