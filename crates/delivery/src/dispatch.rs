@@ -18,7 +18,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     config::{QueueConfig, Unit},
     courier::Courier,
-    group::Waiting,
+    group::{self, Waiting},
     queue::Queue,
     shipment::Shipper,
 };
@@ -96,9 +96,9 @@ impl Dispatcher {
         while !halt.is_cancelled() {
             let (is_draining, has_slot) =
                 (drain.is_cancelled(), sending.len() < self.consumers && bytes_in_flight < BYTES_IN_FLIGHT);
+            queue.has_timer.store(false, SeqCst);
             let (size, now) = (queue.backlog.status().size, Instant::now());
-            // Waiting for a fuller group must not be what fills the queue.
-            let is_filling_up = !(size + size + Size::of(&[0], 1)).fits(self.limit());
+            let is_filling_up = group::is_filling_up(size, self.limit());
             let is_time = |due: Instant| due <= now || is_draining || is_filling_up;
             // While even the whole queue would not make a group, what has come since is left for one read.
             if let Some(room) =
@@ -130,6 +130,7 @@ impl Dispatcher {
             if is_draining && sending.is_empty() {
                 return;
             }
+            queue.has_timer.store(due.is_some(), SeqCst);
             tokio::select! {
                 Some(sent) = sending.join_next() => {
                     // A task that panicked leaves its entries in the queue, for the next start.

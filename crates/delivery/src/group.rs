@@ -21,6 +21,16 @@ pub(crate) fn most(batching: Option<Batching>) -> Size {
     batching.filter(|it| it.max > 0).map_or(Size::UNLIMITED, |it| unit(it).limit(it.max as u64))
 }
 
+/// Whether this much is too little for a group.
+pub(crate) fn is_short(size: Size, batching: Batching) -> bool {
+    unit(batching).of(size) < batching.min as u64 && size.fits(LARGEST_JOIN)
+}
+
+/// Waiting for a fuller group must not be what fills the queue.
+pub(crate) fn is_filling_up(size: Size, capacity: Size) -> bool {
+    !(size + size + Size::of(&[0], 1)).fits(capacity)
+}
+
 /// Export requests that are laid end to end are an export request. The entries then share its bytes.
 pub(crate) fn join(signal: Signal, entries: &mut [Entry]) -> Batch {
     let bytes: Bytes = match entries {
@@ -84,8 +94,7 @@ impl Waiting {
 
     /// When the next group would go out if this much were waiting.
     pub(crate) fn due_at(&self, size: Size) -> Option<Instant> {
-        let filling =
-            self.batching.filter(|it| unit(*it).of(size) < it.min as u64 && size.fits(LARGEST_JOIN));
+        let filling = self.batching.filter(|it| is_short(size, *it));
         Some(self.entries.front()?.1 + filling.map_or(Duration::ZERO, |it| it.timeout))
     }
 

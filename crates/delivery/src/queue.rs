@@ -17,12 +17,15 @@ use crate::{
     config::{QueueConfig, Unit},
     courier::Courier,
     dispatch::Dispatcher,
+    group,
 };
 
 pub(crate) struct Queue {
     pub(crate) backlog: Arc<dyn Backlog>,
     /// Wakes the dispatcher.
     pub(crate) grew: Notify,
+    /// Whether the dispatcher will wake by itself, when its group's time is up.
+    pub(crate) has_timer: AtomicBool,
     /// Wakes senders that wait for room.
     pub(crate) shrank: Notify,
     /// Held by the one dispatcher that may send.
@@ -50,6 +53,7 @@ pub(crate) fn build(
         Ok(Queue {
             backlog: stored.unwrap_or_else(|| Arc::new(MemoryBacklog::default())),
             grew: Notify::new(),
+            has_timer: AtomicBool::default(),
             shrank: Notify::new(),
             turn: tokio::sync::Mutex::default(),
             generation: AtomicU64::default(),
@@ -61,6 +65,7 @@ pub(crate) fn build(
     let inlet = Inlet {
         queue: queue.clone(),
         capacity: unit.limit(most),
+        batching,
         block: config.block,
         refused: context.counter(
             &format!("otelcol_exporter_enqueue_failed_{}", signal.items()),
@@ -112,6 +117,7 @@ struct Inlet {
     queue: Arc<Queue>,
     exporter: String,
     capacity: Size,
+    batching: Option<Batching>,
     block: bool,
     refused: Counter,
 }
@@ -143,7 +149,12 @@ impl Inlet {
             room.await;
         }
         *queue.trouble.lock() = None;
-        queue.grew.notify_one();
+        let size = queue.backlog.status().size;
+        let can_wait = self.batching.is_some_and(|batching| group::is_short(size, batching))
+            && !group::is_filling_up(size, self.capacity);
+        if !(can_wait && queue.has_timer.load(SeqCst)) {
+            queue.grew.notify_one();
+        }
         Ok(())
     }
 }
