@@ -212,7 +212,8 @@ fn value(
             let mut parser = parser(text);
             parser.deserialize_any(scalar).and_then(|()| parser.end()).is_ok()
         }
-        _ => false,
+        Some(_) => false,
+        None => return Err(Fault::Syntax),
     };
     match is_read {
         true => Ok(()),

@@ -42,7 +42,7 @@ impl<'a> Tokens<'a> {
         Some(content)
     }
 
-    /// `None` if a string does not end.
+    /// `None` if the text ends first.
     #[inline(always)]
     pub(super) fn scalar(&mut self) -> Option<Token<'a>> {
         if self.peek()? != b'"' {
