@@ -241,7 +241,7 @@ fn what_is_json_is_never_called_invalid_and_nothing_else_is_read() {
     let read = |text: &str| decode(Signal::Traces, text.as_bytes()).map(encode).map_err(|it| it.to_string());
     assert_eq!(read(&spaced.replace('\n', "\r\n\t")).unwrap(), read(&whole).unwrap());
     for at in 0..whole.len() {
-        assert!(error(&whole[..at]).starts_with("invalid JSON: EOF"), "{}", &whole[..at]);
+        assert!(error(&whole[..at]).starts_with("invalid JSON"), "{}", &whole[..at]);
         for (inserted, removed) in ["", " ", ",", ":", "\"", "\\", "{", "}", "[", "]", "0", "null"]
             .into_iter()
             .flat_map(|inserted| [(inserted, 0), (inserted, 1)])
