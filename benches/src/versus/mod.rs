@@ -71,9 +71,9 @@ fn at_a_fixed_rate(program: &PathBuf, work: Work, payloads: &Payloads) -> Figure
     vec![
         ("start to first accepted request, ms", trial.start.as_secs_f64() * 1e3),
         ("idle memory, MiB", idle),
-        ("idle memory without the program's file, MiB", idle_own),
+        ("idle memory without mapped files, MiB", idle_own),
         ("peak memory, MiB", peak),
-        ("peak memory without the program's file, MiB", peak - mapped),
+        ("peak memory without mapped files, MiB", peak - mapped),
         ("reply, median, ms", quantile(&mut outcome.latencies, 0.5)),
         ("reply, p99, ms", quantile(&mut outcome.latencies, 0.99)),
     ]
